@@ -1,0 +1,130 @@
+"""Measure scorers at one operating point, spending samples until the interval is narrow enough."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from npopt.arrays import Array, chunks
+from npopt.intervals import Z95, Estimate
+from npopt.measurement.mixture import Mixture
+from npopt.measurement.roc import Calibration, NullScores, Scorer, calibrate, pooled
+from npopt.measurement.splitting import levels, split
+from npopt.measurement.walk import walk_for
+from npopt.scenarios.base import Scenario, linear
+from npopt.seeds import generator
+
+# Past this relative error in P_FA, a handful of samples decide the threshold and their spread says little.
+TRUSTED_ERROR = 0.2
+# A region is out of the mixture's sight when one sample there would carry this share of the P_FA.
+BLIND_WEIGHT = 0.05
+KEPT_VALUES = 20_000_000
+POPULATION_VALUES = 4_000_000
+# The most random values that one method may draw for one scorer: about 15 s of a core.
+BUDGET_VALUES = 1_500_000_000
+BUDGET_ROWS = 20_000_000
+
+
+@dataclass(frozen=True)
+class Reading:
+    pd: Estimate
+    calibration: Calibration
+    null: NullScores
+
+
+def h1_pieces(scenario: Scenario, snr_db: float, rows: int, rng: np.random.Generator) -> Iterator[Array]:
+    snr = float(linear(snr_db))
+    for piece in chunks(rows, scenario.features):
+        yield scenario.sample(piece.stop - piece.start, snr, rng).astype(np.float32, copy=False)
+
+
+def ascending_scores(score: Scorer, pieces: Iterable[Array]) -> Array:
+    return np.sort(np.concatenate([score(z) for z in pieces]))
+
+
+def weighted_scores(score: Scorer, pieces: Iterable[tuple[Array, Array]]) -> NullScores:
+    scores, weights = map(np.concatenate, zip(*((score(z), w) for z, w in pieces), strict=True))
+    return NullScores(scores, weights, len(scores))
+
+
+class Bench:
+    """Every scorer measured on one bench starts from the same `samples` rows, half for each hypothesis."""
+
+    def __init__(self, scenario: Scenario, pfa: float, snr_db: float, samples: int, seed: int) -> None:
+        self.scenario, self.pfa, self.snr_db, self.seed = scenario, pfa, snr_db, seed
+        self.rows = samples // 2
+        self.mixture = Mixture(scenario, pfa, float(linear(snr_db)))
+        self.walk = walk_for(scenario)
+        self._budget_rows = min(BUDGET_VALUES // scenario.features, BUDGET_ROWS)
+        self._kept: tuple[list[tuple[Array, Array]], list[Array]] | None = None
+
+    def keep_samples(self) -> "Bench":
+        """Hold the first samples in memory, where they fit, for a bench that will serve many scorers."""
+        if 2 * self.rows * self.scenario.features <= KEPT_VALUES:
+            self._kept = list(self._h0(self.rows)), list(self._h1(self.rows))
+        return self
+
+    def _h0(self, rows: int) -> Iterable[tuple[Array, Array]]:
+        if self._kept and rows == self.rows:
+            return self._kept[0]
+        return self.mixture.draw(rows, generator(self.seed, "h0", rows))
+
+    def _h1(self, rows: int) -> Iterable[Array]:
+        if self._kept and rows == self.rows:
+            return self._kept[1]
+        return h1_pieces(self.scenario, self.snr_db, rows, generator(self.seed, "h1", rows))
+
+    def measure(self, score: Scorer, precision: float) -> Reading:
+        """P_D, with a 95% half-width of `precision` or less unless the budget runs out first."""
+        h1_rows = max(self.rows, math.ceil((Z95 / precision) ** 2))  # leaves 3/4 of the variance to H0
+        h1 = ascending_scores(score, self._h1(h1_rows))
+        null, calibration = self._by_mixture(score, self.rows)
+
+        def shortfall(candidate: Calibration) -> float:
+            """How many times as many samples under H0 the precision needs."""
+            width = candidate.threshold_half_width(h1) / (0.85 * precision)
+            return max(width, candidate.relative_error / TRUSTED_ERROR) ** 2
+
+        needed = shortfall(calibration)
+        if 1 < needed <= 4 and calibration.relative_error <= TRUSTED_ERROR:
+            null, calibration = self._by_mixture(score, math.ceil(1.5 * needed * self.rows))
+        if shortfall(calibration) > 1:
+            null, calibration = self._by_splitting(score, shortfall)
+        if shortfall(calibration) > 1 and null.unseen:
+            # Splitting cannot climb a plateau, such as a hard decision's. Only more samples can help.
+            rival = self._by_mixture(score, self._budget_rows // 4)
+            null, calibration = min((null, calibration), rival, key=lambda found: shortfall(found[1]))
+        return Reading(calibration.pd(h1), calibration, null)
+
+    def _by_mixture(self, score: Scorer, rows: int) -> tuple[NullScores, Calibration]:
+        """The mixture cannot see what it misses, so scouts sent by splitting check where the alarms are."""
+        null = weighted_scores(score, self._h0(rows))
+        scouts = min(max(self.rows // 200, 250), self._population())
+        _, z, scores = split(score, self.walk, self.pfa, scouts, generator(self.seed, "scouts"))
+        alarms = z[scores > null.threshold(self.pfa).value]
+        expected_error = 0.0
+        if len(alarms):
+            shares = self.mixture.weights(alarms) / (rows * self.pfa)
+            blind = shares > BLIND_WEIGHT
+            expected_error = math.hypot(math.sqrt(np.mean(shares * ~blind)), float(np.mean(blind)))
+        return null, calibrate(null, self.pfa, expected_error)
+
+    def _population(self) -> int:
+        return min(POPULATION_VALUES // self.scenario.features, 2000)
+
+    def _by_splitting(
+        self, score: Scorer, shortfall: Callable[[Calibration], float]
+    ) -> tuple[NullScores, Calibration]:
+        rng, particles = generator(self.seed, "splitting"), self._population()
+        most_runs = max(self._budget_rows // (particles * levels(self.pfa) * self.walk.moves), 2)
+        runs: list[NullScores] = []
+        wanted = 2
+        while True:
+            runs += [split(score, self.walk, self.pfa, particles, rng)[0] for _ in range(wanted - len(runs))]
+            null = pooled(runs)
+            calibration = calibrate(null, self.pfa)
+            needed = shortfall(calibration)
+            if needed <= 1 or wanted == most_runs:
+                return null, calibration
+            wanted = min(math.ceil(wanted * min(1.15 * needed, 4)), most_runs)

@@ -1,0 +1,90 @@
+"""`npopt.evaluate`: a user's torch scorer against the Neyman-Pearson detector."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+import numpy as np
+import torch
+
+from npopt.arrays import Array
+from npopt.errors import InputError
+from npopt.intervals import Estimate
+from npopt.measurement.bench import Bench
+from npopt.measurement.roc import Scorer
+from npopt.scenarios.base import Scenario, linear
+from npopt.settings.fields import Decibels, Pfa, Real, SampleCount, Seed, Table, between
+from npopt.settings.messages import validated
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The intervals are 95% ones, and include the uncertainty of the threshold.
+
+    The detector declares H1 above `threshold`, and with probability `tie_share` on a score equal to it.
+    """
+
+    pd: float
+    pd_ci: tuple[float, float]
+    delta_pd: float
+    delta_pd_ci: tuple[float, float]
+    threshold: float
+    tie_share: float
+
+
+class _Request(Table):
+    pfa: Pfa
+    snr_db: Decibels
+    seed: Seed
+    samples: SampleCount
+    precision: Annotated[Real, between(0.0005, 0.5)]
+
+
+def evaluate(
+    score: Callable[[torch.Tensor], torch.Tensor],
+    scenario: Scenario,
+    *,
+    pfa: float,
+    snr_db: float,
+    seed: int = 0,
+    samples: int = 300_000,
+    precision: float = 0.01,
+) -> Measurement:
+    """P_D of `score` at a true false-alarm probability `pfa`, and its loss against the optimal detector.
+
+    `score` maps a float32 tensor [rows, features] to one number a row, higher meaning H1. `samples` rows
+    are drawn first, and more until the half-width of the intervals is `precision` or less.
+    """
+    asked = validated(
+        _Request, {"pfa": pfa, "snr_db": snr_db, "seed": seed, "samples": samples, "precision": precision}
+    )
+    bench = Bench(scenario, asked.pfa, asked.snr_db, asked.samples, asked.seed)
+    reading = bench.measure(_checked(score), asked.precision)
+    form = scenario.closed_form(asked.pfa)
+    assert form is not None
+    delta_pd = Estimate.exact(float(form.pd(linear(snr_db)))).minus(reading.pd)
+    threshold = reading.calibration.threshold
+    return Measurement(
+        reading.pd.value, reading.pd.ci, delta_pd.value, delta_pd.ci, float(threshold.value), threshold.tie_share
+    )
+
+
+def _checked(score: Callable[[torch.Tensor], torch.Tensor]) -> Scorer:
+    def scorer(z: Array) -> Array:
+        with torch.no_grad():
+            # The scorer gets a copy, which it is free to change.
+            scores = torch.as_tensor(score(torch.from_numpy(z.astype(np.float32))))
+        if scores.shape not in ((len(z),), (len(z), 1)) or scores.is_complex():
+            raise InputError(
+                f"The scorer must return one real number a row: for an input of shape {list(z.shape)} it "
+                f"returned {scores.dtype} of shape {list(scores.shape)}."
+            )
+        values = scores.detach().reshape(-1).to("cpu", torch.float64).numpy()
+        if np.isnan(values).any():
+            raise InputError(
+                f"The scorer returned NaN for {np.isnan(values).sum()} of {len(z)} rows. It must rank every "
+                "input, including noise much stronger than usual."
+            )
+        return values
+
+    return scorer

@@ -1,0 +1,118 @@
+"""From weighted scores under H0 and plain scores under H1 to a threshold, a P_D and their errors."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.intervals import Z95, Estimate, proportion
+
+Scorer = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Declare H1 above `value`, and with probability `tie_share` at it, so that ties meet the P_FA too."""
+
+    value: float
+    tie_share: float
+
+    def decisions(self, scores: Array) -> Array:
+        return np.asarray((scores > self.value) + self.tie_share * (scores == self.value))
+
+    def detections(self, ascending: Array) -> float:
+        below, through = (ascending.searchsorted(self.value, side) for side in ("left", "right"))
+        return float(len(ascending) - through + self.tie_share * (through - below))
+
+
+class NullScores:
+    """Scores whose weights sum to probabilities under H0.
+
+    The weights come from `draws` independent draws. Where one draw gave rise to several scores, `families`
+    says which. `unseen` bounds the probability that may lie above every score held.
+    """
+
+    def __init__(
+        self, scores: Array, weights: Array, draws: int, families: Array | None = None, unseen: float = 0.0
+    ) -> None:
+        order = np.argsort(scores)[::-1]
+        self.scores, self.weights = scores[order], weights[order]
+        self.families = None if families is None else families[order]
+        self.draws, self.unseen = draws, unseen
+        self._mass_above = np.concatenate([[0.0], np.cumsum(self.weights)])
+        self._ascending = np.ascontiguousarray(self.scores[::-1])
+
+    def _count_above(self, value: float) -> tuple[int, int]:
+        """How many scores are above the value, and how many at or above it."""
+        value = self.scores.dtype.type(value)
+        total = len(self.scores)
+        return (
+            total - int(self._ascending.searchsorted(value, "right")),
+            total - int(self._ascending.searchsorted(value, "left")),
+        )
+
+    def threshold(self, pfa: float) -> Threshold:
+        index = min(int(self._mass_above.searchsorted(max(pfa, 0.0), "right")), len(self.scores)) - 1
+        value = self.scores[index]
+        above, through = self._mass_above[list(self._count_above(value))]
+        share = (pfa - above) / (through - above) if through > above else 1.0
+        return Threshold(value, min(max(float(share), 0.0), 1.0))
+
+    def false_alarms(self, threshold: Threshold) -> tuple[float, float]:
+        """P_FA at the threshold, and its standard error as a share of itself."""
+        reach = self._count_above(threshold.value)[1]
+        terms = self.weights[:reach] * threshold.decisions(self.scores[:reach])
+        total = float(terms.sum())
+        if total == 0:
+            return 0.0, 1.0
+        if self.families is not None:
+            terms = np.bincount(self.families[:reach], terms)
+        return total, math.sqrt(max(float(np.square(terms / total).sum()) - 1 / self.draws, 0.0))
+
+
+def pooled(runs: Sequence[NullScores]) -> NullScores:
+    """The average of independent runs of the splitting sampler."""
+    offsets = np.cumsum([0] + [run.draws for run in runs])
+    return NullScores(
+        np.concatenate([run.scores for run in runs]),
+        np.concatenate([run.weights for run in runs]) / len(runs),
+        int(offsets[-1]),
+        np.concatenate([run.families + offset for run, offset in zip(runs, offsets, strict=False)]),
+        max(run.unseen for run in runs) / len(runs),
+    )
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A threshold for one P_FA, between the two thresholds that its own uncertainty allows."""
+
+    threshold: Threshold
+    strictest: Threshold
+    loosest: Threshold
+    relative_error: float
+
+    def _threshold_errors(self, h1_ascending: Array) -> tuple[float, float]:
+        low, middle, high = (
+            threshold.detections(h1_ascending) / len(h1_ascending)
+            for threshold in (self.strictest, self.threshold, self.loosest)
+        )
+        return middle - low, high - middle
+
+    def threshold_half_width(self, h1_ascending: Array) -> float:
+        """The part of P_D's interval that more samples under H1 would not narrow."""
+        return sum(self._threshold_errors(h1_ascending)) / 2
+
+    def pd(self, h1_ascending: Array) -> Estimate:
+        counted = proportion(self.threshold.detections(h1_ascending), len(h1_ascending))
+        return counted.widened(*self._threshold_errors(h1_ascending)).clipped(0.0, 1.0)
+
+
+def calibrate(null: NullScores, pfa: float, least_relative_error: float = 0.0) -> Calibration:
+    threshold = null.threshold(pfa)
+    relative_error = max(null.false_alarms(threshold)[1], least_relative_error)
+    factor = math.exp(Z95 * relative_error)
+    strict_pfa = pfa / factor - null.unseen
+    strictest = null.threshold(strict_pfa) if strict_pfa > 0 else Threshold(math.inf, 0.0)
+    return Calibration(threshold, strictest, null.threshold(pfa * factor), relative_error)

@@ -1,0 +1,77 @@
+"""What npopt needs to know about a detection problem."""
+
+from abc import ABC, abstractmethod
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from npopt.arrays import Array
+
+
+def linear(snr_db: ArrayLike) -> Array:
+    return np.asarray(10 ** (np.asarray(snr_db, dtype=float) / 10))
+
+
+def energy(z: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", z, z))
+
+
+class ClosedForm(Protocol):
+    """The Neyman-Pearson detector at one P_FA, as functions of the linear SNR that it is built for."""
+
+    def log_threshold(self, snr: Array) -> Array:
+        """ln η_cv, the threshold on the log likelihood ratio."""
+
+    def log_density_at_threshold(self, snr: Array) -> Array:
+        """The log of the density, under H0, of the log likelihood ratio at ln η_cv."""
+
+    def pd(self, snr: Array) -> Array: ...
+
+
+class Scenario(ABC):
+    """A detection problem. `snr` is linear, and 0 means noise alone (H0)."""
+
+    features: int
+    classical_name = "energy detector"
+
+    @abstractmethod
+    def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
+        """Independent observations, [rows, features], drawn with `rng` alone."""
+
+    @abstractmethod
+    def log_density(self, z: Array, snr: float) -> Array:
+        """The normalised log density of each row of `z`."""
+
+    def log_likelihood_ratio(self, z: Array, snr: float) -> Array:
+        return np.asarray(self.log_density(z, snr) - self.log_density(z, 0.0))
+
+    def closed_form(self, pfa: float) -> ClosedForm | None:
+        """Only for problems where one detector is optimal at every SNR."""
+        return None
+
+    def classical_score(self, z: Array) -> Array:
+        """The statistic that an engineer would use in place of a network."""
+        return energy(z)
+
+
+class AdditiveScenario(Scenario):
+    """An observation is noise + √snr · signal, and the noise is a known function of standard normals.
+
+    The first lets every trial of a stack share its draws. The second lets rare false alarms be explored
+    at a cost that does not depend on the shape of the noise.
+    """
+
+    latent_features: int
+
+    @abstractmethod
+    def noise_from(self, normals: Array) -> Array:
+        """Map [rows, latent_features] standard normals to [rows, features] of noise."""
+
+    @abstractmethod
+    def signal(self, rows: int, rng: np.random.Generator) -> Array:
+        """The signal at an SNR of 1."""
+
+    def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
+        noise = self.noise_from(rng.standard_normal((rows, self.latent_features), dtype=np.float32))
+        return noise + float(snr) ** 0.5 * self.signal(rows, rng) if snr else noise

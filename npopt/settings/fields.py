@@ -1,0 +1,45 @@
+"""The kinds of value that a study file holds."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+
+SNR_RANGE_DB = (-40.0, 60.0)
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("use a number")
+    return value
+
+
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Real = Annotated[float, BeforeValidator(_not_boolean)]
+
+
+def between(low: float, high: float) -> Any:
+    """Inclusive bounds, whose message states both ends."""
+
+    def check(value: Any) -> Any:
+        if not low <= value <= high:
+            raise ValueError(f"use a value from {low:_} to {high:_}")
+        return value
+
+    return AfterValidator(check)
+
+
+Decibels = Annotated[Real, between(*SNR_RANGE_DB)]
+Pfa = Annotated[Real, between(1e-12, 0.1)]
+SampleCount = Annotated[Whole, between(1000, 10_000_000)]
+Prior = Annotated[Real, Field(gt=0, lt=1)]
+Target = Annotated[Real, between(-1_000_000, 1_000_000)]
+LearningRate = Annotated[Real, Field(gt=0)]
+Width = Annotated[Whole, between(1, 4096)]
+Seed = Annotated[Whole, between(0, 2**63 - 1)]
+Activation = Literal["sigmoid", "tanh", "relu", "softplus", "gelu", "square"]
+Output = Literal["linear", "bounded"]
+Loss = Literal["mse", "cross-entropy"]

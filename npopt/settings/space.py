@@ -1,0 +1,120 @@
+"""The `[space]` table, and a point inside it."""
+
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BeforeValidator, model_validator
+
+from npopt.settings.fields import (
+    Activation,
+    Decibels,
+    LearningRate,
+    Loss,
+    Output,
+    Prior,
+    Table,
+    Target,
+    Width,
+)
+
+PAPER_PARAMETERS = ("tsnr_db", "p_h1", "t_h0", "t_h1")
+
+T = TypeVar("T")
+
+
+class Point(Table):
+    """One choice of training parameters. The last five are set only where `[space]` names them."""
+
+    tsnr_db: Decibels
+    p_h1: Prior
+    t_h0: Target
+    t_h1: Target
+    learning_rate: LearningRate | None = None
+    width: Width | None = None
+    activation: Activation | None = None
+    output: Output | None = None
+    loss: Loss | None = None
+
+    @model_validator(mode="after")
+    def _targets_in_order(self) -> Self:
+        if self.t_h0 >= self.t_h1:
+            raise ValueError(f"t_h0 = {self.t_h0:g} must lie below t_h1 = {self.t_h1:g}")
+        return self
+
+    @property
+    def span(self) -> float:
+        return self.t_h1 - self.t_h0
+
+    def parameters(self) -> dict[str, Any]:
+        return self.model_dump(exclude_none=True)
+
+    def but(self, **changes: Any) -> "Point":
+        return Point(**self.parameters() | changes)
+
+
+def _as_pair(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return value, value
+    if len(value) != 2:
+        raise ValueError("give one number, or a pair [low, high]; write decimals with a point, not a comma")
+    return value
+
+
+def _in_order(pair: tuple[float, float]) -> tuple[float, float]:
+    if pair[0] > pair[1]:
+        raise ValueError(f"the bounds are reversed; write [{pair[1]:g}, {pair[0]:g}]")
+    return pair
+
+
+def _as_choices(value: Any) -> Any:
+    if not isinstance(value, list | tuple):
+        return [value]
+    if not value or len(set(map(repr, value))) < len(value):
+        raise ValueError("list one choice or more, each once")
+    return value
+
+
+Bounds = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_in_order)]
+Choices = Annotated[tuple[T, ...], BeforeValidator(_as_choices)]
+
+
+class Space(Table):
+    """A fixed value is held as a pair with equal ends."""
+
+    tsnr_db: Bounds[Decibels] = (-10.0, 25.0)
+    p_h1: Bounds[Prior] = (0.001, 0.99)
+    t_h0: Bounds[Target] = (-2.0, 0.0)
+    t_h1: Bounds[Target] = (0.5, 2.0)
+    learning_rate: Bounds[LearningRate] | None = None
+    width: Bounds[Width] | None = None
+    activation: Choices[Activation] | None = None
+    output: Choices[Output] | None = None
+    loss: Choices[Loss] | None = None
+
+    @model_validator(mode="after")
+    def _targets_apart(self) -> Self:
+        if self.t_h0[1] >= self.t_h1[0]:
+            raise ValueError(
+                f"the target ranges overlap: space.t_h0 reaches {self.t_h0[1]:g} and space.t_h1 starts at "
+                f"{self.t_h1[0]:g}; keep all of t_h0 below all of t_h1"
+            )
+        return self
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """The continuous parameters."""
+        named = {name: getattr(self, name) for name in (*PAPER_PARAMETERS, "learning_rate")}
+        return {name: bounds for name, bounds in named.items() if bounds}
+
+    def choices(self) -> dict[str, tuple[Any, ...]]:
+        """The discrete parameters. Widths double from the low bound, so that many trials share a shape."""
+        named = {name: getattr(self, name) for name in ("width", "activation", "output", "loss")}
+        if self.width:
+            low, high = self.width
+            named["width"] = (*(low << k for k in range(high.bit_length()) if low << k < high), high)
+        return {name: values for name, values in named.items() if values}
+
+    def searched(self) -> list[str]:
+        return [name for name, values in (self.ranges() | self.choices()).items() if len(set(values)) > 1]
+
+    def nearest(self, name: str, value: float) -> float:
+        low, high = self.ranges()[name]
+        return min(max(value, low), high)

@@ -1,0 +1,184 @@
+"""The settings of a study, and of each cell of a sweep."""
+
+import itertools
+import re
+import unicodedata
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from npopt.settings.fields import (
+    Activation,
+    Decibels,
+    LearningRate,
+    Loss,
+    Output,
+    Pfa,
+    Real,
+    SampleCount,
+    Seed,
+    Table,
+    Whole,
+    Width,
+    between,
+)
+from npopt.settings.scenario import GaussianSettings, ScenarioSettings
+from npopt.settings.space import Point, Space
+
+MAX_WEIGHTS = 5_000_000
+MAX_BATCH_VALUES = 50_000_000
+MAX_ROUND_NETWORKS = 65_536
+
+
+def checked_name(name: str) -> str:
+    """A name becomes a folder, a page title and a spreadsheet cell, so it must be plain in all three."""
+    name = unicodedata.normalize("NFC", name)
+    if not re.fullmatch(r"\w[\w .,()+-]*(?<![ .])", name) or len(name.encode()) > 120:
+        raise ValueError(
+            "a name starts with a letter or digit, holds only those, spaces and _ . , ( ) + -, "
+            "does not end in a space or dot, and is at most 120 bytes long"
+        )
+    return name
+
+
+class OperatingPoint(Table):
+    pfa: Pfa = 1e-6
+    pd: Annotated[Real, between(0.001, 0.999)] | None = None
+    snr_db: Decibels | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_pd(cls, table: Any) -> Any:
+        if isinstance(table, dict) and table.get("pd") is None and table.get("snr_db") is None:
+            return table | {"pd": 0.8}
+        return table
+
+    @model_validator(mode="after")
+    def _one_test_snr(self) -> Self:
+        if self.pd is not None and self.snr_db is not None:
+            raise ValueError(f"pd = {self.pd:g} and snr_db = {self.snr_db:g} both set the test SNR; keep one")
+        if self.pd is not None and self.pd <= self.pfa:
+            raise ValueError(f"pd = {self.pd:g} must lie above pfa = {self.pfa:g}")
+        return self
+
+
+class Search(Table):
+    trials: Annotated[Whole, between(1, 100_000)] = 128
+    replicates: Annotated[Whole, between(1, 256)] = 2
+    space_filling: Annotated[Whole, between(0, 100_000)] = 32
+    round_size: Annotated[Whole, between(1, 4096)] = 32
+
+    @model_validator(mode="after")
+    def _round_fits(self) -> Self:
+        if self.round_size * self.replicates > MAX_ROUND_NETWORKS:
+            raise ValueError(
+                f"round_size = {self.round_size} times replicates = {self.replicates} is over the limit of "
+                f"{MAX_ROUND_NETWORKS:_} networks a round; lower one"
+            )
+        return self
+
+
+class Network(Table):
+    hidden: Annotated[tuple[Width, ...], Field(max_length=32)] = (64,)
+    activation: Activation = "sigmoid"
+    output: Output = "linear"
+
+    def shapes(self, features: int) -> list[tuple[int, int]]:
+        """The inputs and outputs of each layer."""
+        return list(itertools.pairwise((features, *self.hidden, 1)))
+
+
+class Training(Table):
+    steps: Annotated[Whole, between(1, 1_000_000)] = 2000
+    batch_size: Annotated[Whole, between(2, 65_536)] = 256
+    learning_rate: LearningRate = 0.01
+    loss: Loss = "mse"
+    prior: Literal["sampled", "weighted"] = "sampled"
+    samples: Annotated[Whole, between(2, 10_000_000)] | None = None
+
+
+class Measuring(Table):
+    samples: SampleCount = 100_000
+
+
+class Confirming(Table):
+    finalists: Annotated[Whole, between(1, 64)] = 6
+    selection_seeds: Annotated[Whole, between(1, 256)] = 4
+    # Six is the fewest seeds whose order statistics give a 95% interval.
+    seeds: Annotated[Whole, between(6, 1024)] = 16
+    margin: Annotated[Real, Field(gt=0, lt=1)] = 0.01
+
+
+class Settings(Table):
+    name: Annotated[str, AfterValidator(checked_name)] = "paper"
+    seed: Seed = 0
+    scenario: ScenarioSettings = GaussianSettings()
+    operating_point: OperatingPoint = OperatingPoint()
+    space: Space = Space()
+    search: Search = Search()
+    network: Network = Network()
+    training: Training = Training()
+    measurement: Measuring = Measuring()
+    confirmation: Confirming = Confirming()
+
+    def network_at(self, point: Point) -> Network:
+        """The network that this point trains. Cross-entropy needs a probability, so it bounds the output."""
+        hidden = self.network.hidden
+        cross_entropy = self.loss_at(point) == "cross-entropy"
+        return Network(
+            hidden=(point.width,) * len(hidden) if point.width else hidden,
+            activation=point.activation or self.network.activation,
+            output="bounded" if cross_entropy else point.output or self.network.output,
+        )
+
+    def loss_at(self, point: Point) -> Loss:
+        return point.loss or self.training.loss
+
+    def size_problem(self, features: int) -> str | None:
+        """Why these settings are too large for a scenario of this many features, if they are."""
+        network, training = self.network, self.training
+        if self.space.width:
+            network = Network(hidden=(self.space.width[1],) * len(network.hidden))
+        weights = sum(inputs * outputs for inputs, outputs in network.shapes(features))
+        sizes = [
+            (f"network.hidden = {list(network.hidden)}", weights, MAX_WEIGHTS, "weights"),
+            (
+                f"training.batch_size = {training.batch_size}",
+                training.batch_size * (features + sum(network.hidden)),
+                MAX_BATCH_VALUES,
+                "inputs and activations a step",
+            ),
+            (
+                f"training.samples = {training.samples}",
+                (training.samples or 0) * features,
+                MAX_BATCH_VALUES,
+                "values in the training set",
+            ),
+        ]
+        for setting, size, limit, unit in sizes:
+            if size > limit:
+                return f"{setting} makes {size:_} {unit} at {features} features; lower it to fit {limit:_}"
+        return None
+
+
+class Cell(Table):
+    """One search. A study without a sweep has a single cell, with nothing swept."""
+
+    swept: dict[str, Any]
+    settings: Settings
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key.rpartition('.')[2]}={value}" for key, value in self.swept.items())
+
+
+class Study(Table):
+    cells: tuple[Cell, ...]
+
+    @property
+    def name(self) -> str:
+        return self.cells[0].settings.name
+
+    @property
+    def is_sweep(self) -> bool:
+        return bool(self.cells[0].swept)

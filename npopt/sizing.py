@@ -1,0 +1,28 @@
+"""How much memory a network takes while it trains, and so how many are trained together."""
+
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+
+# Stacks are cut at multiples of this, and every block size divides it. So a network has the same
+# neighbours, and the same rounding, on any number of workers.
+UNIT_POINTS = 8
+CACHE_BYTES = 900_000
+
+
+def step_bytes(settings: Settings, point: Point, features: int) -> int:
+    """The inputs and activations that one network passes over in each step."""
+    return 4 * settings.training.batch_size * (features + sum(settings.network_at(point).hidden))
+
+
+def member_bytes(settings: Settings, point: Point, features: int) -> int:
+    """All that one network holds: its buffers, its weights with Adam's state, and its share of a chunk."""
+    weights = sum(inputs * outputs for inputs, outputs in settings.network_at(point).shapes(features))
+    return 3 * step_bytes(settings, point, features) + 32 * weights + 600_000
+
+
+def block_points(settings: Settings, point: Point, features: int) -> int:
+    """How many networks step together on a CPU: as many as stay in one core's cache."""
+    size = UNIT_POINTS
+    while size > 1 and size * step_bytes(settings, point, features) > CACHE_BYTES:
+        size //= 2
+    return size

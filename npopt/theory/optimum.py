@@ -1,0 +1,58 @@
+"""The Neyman-Pearson detector of a scenario at one P_FA: all that the theory needs from the scenario."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize
+
+from npopt.arrays import Array
+from npopt.errors import InputError
+from npopt.intervals import Estimate
+from npopt.scenarios.base import ClosedForm, linear
+from npopt.settings.fields import SNR_RANGE_DB
+from npopt.settings.study import OperatingPoint
+
+
+class Optimum(ABC):
+    @abstractmethod
+    def log_eta_cv(self, tsnr_db: ArrayLike) -> Array:
+        """The threshold on the log likelihood ratio."""
+
+    @abstractmethod
+    def log_density(self, tsnr_db: ArrayLike) -> Array:
+        """ln |∂P_FA/∂ ln η_cv|, or NaN where the likelihood ratio has an atom at the threshold."""
+
+    @abstractmethod
+    def pd(self, snr_db: float) -> Estimate:
+        """P_D of the detector that is optimal at this SNR."""
+
+    def required_snr_db(self, pd: float) -> float | None:
+        """The SNR at which `pd` is reached, if that is within the supported range."""
+        low_db, high_db = SNR_RANGE_DB
+        if not self.pd(low_db).value < pd < self.pd(high_db).value:
+            return None
+        return float(optimize.brentq(lambda snr_db: self.pd(snr_db).value - pd, low_db, high_db, xtol=1e-10))
+
+    def test_snr_db(self, point: OperatingPoint) -> float:
+        snr_db = point.snr_db if point.pd is None else self.required_snr_db(point.pd)
+        if snr_db is None:
+            raise InputError(
+                f"operating_point.pd = {point.pd}: no SNR from {SNR_RANGE_DB[0]:g} to {SNR_RANGE_DB[1]:g} dB "
+                "gives the optimal detector that P_D; change it, or give operating_point.snr_db."
+            )
+        return snr_db
+
+
+class ExactOptimum(Optimum):
+    def __init__(self, form: ClosedForm) -> None:
+        self.form = form
+
+    def log_eta_cv(self, tsnr_db: ArrayLike) -> Array:
+        return self.form.log_threshold(linear(tsnr_db))
+
+    def log_density(self, tsnr_db: ArrayLike) -> Array:
+        return np.asarray(self.form.log_density_at_threshold(linear(tsnr_db)))
+
+    def pd(self, snr_db: float) -> Estimate:
+        return Estimate.exact(float(self.form.pd(linear(snr_db))))

@@ -1,0 +1,89 @@
+"""The random draws of training. They depend on the seed alone, so every point can share them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.scenarios.base import AdditiveScenario, Scenario
+from npopt.seeds import generator
+from npopt.settings.study import Training
+
+CHUNK_VALUES = 1 << 18
+SCALING_ROWS = 2048
+
+
+class Draws(NamedTuple):
+    """A row is `noise`, plus `signal` times the point's amplitude when its `lot` is under the H1 share.
+
+    The shapes are [steps, rows], [steps, features + 1, rows] and [steps, 1 or points, features + 1, rows].
+    The extra feature is always 1 in the sum, and carries the first layer's bias.
+    """
+
+    lots: Array
+    noise: Array
+    signal: Array
+
+
+class Source:
+    def __init__(self, scenario: Scenario, snrs: Sequence[float], training: Training, seed: int) -> None:
+        self.scenario, self.snrs, self.training, self.seed = scenario, snrs, training, seed
+        additive = isinstance(scenario, AdditiveScenario)
+        self.amplitudes = np.sqrt(snrs) if additive else np.ones(len(snrs))
+
+    def _rows(self, count: int, *labels: object) -> tuple[Array, Array]:
+        noise = self.scenario.sample(count, 0.0, generator(self.seed, "noise", *labels))
+        if isinstance(self.scenario, AdditiveScenario):
+            return noise, self.scenario.signal(count, generator(self.seed, "signal", *labels))[None]
+        h1 = [self.scenario.sample(count, snr, generator(self.seed, "signal", *labels)) for snr in self.snrs]
+        return noise, np.stack(h1) - noise
+
+    def input_scales(self, priors: Sequence[float]) -> Array:
+        """[points, features]: what brings each input to unit power over the mixture of H0 and H1."""
+        noise, signal = self._rows(SCALING_ROWS, "scaling")
+        h0_power = np.mean(np.square(noise), axis=0, dtype=float)
+        scales = []
+        for index, (amplitude, p_h1) in enumerate(zip(self.amplitudes, priors, strict=True)):
+            h1_power = np.mean(np.square(noise + amplitude * signal[index % len(signal)]), axis=0)
+            power = (1 - p_h1) * h0_power + p_h1 * h1_power
+            scales.append(np.where(power > 0, power, 1.0) ** -0.5)
+        return np.array(scales)
+
+    def chunks(self) -> Iterator[Draws]:
+        """All the steps of training, a few at a time."""
+        batch, total = self.training.batch_size, self.training.steps
+        stride = max(CHUNK_VALUES // (batch * max(self.scenario.features, 16)), 1)
+        counts = [min(stride, total - start) for start in range(0, total, stride)]
+        for lots, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
+            yield Draws(
+                lots.astype(np.float32).reshape(-1, batch),
+                _by_step(noise[None], batch, last=1.0)[:, 0],
+                _by_step(signal, batch, last=0.0),
+            )
+
+    def _fresh(self, counts: list[int]) -> Iterator[tuple[Array, Array, Array]]:
+        batch, rng = self.training.batch_size, generator(self.seed, "lots")
+        for index, steps in enumerate(counts):
+            # Evenly spaced lots give each batch its share of H1 to within one row.
+            yield (np.arange(batch) + rng.random((steps, 1))) / batch, *self._rows(steps * batch, index)
+
+    def _fixed(self, counts: list[int]) -> Iterator[tuple[Array, Array, Array]]:
+        """One training set, gone through in a new order on each pass."""
+        size, rng = self.training.samples or 0, generator(self.seed, "lots")
+        lots, (noise, signal) = (np.arange(size) + rng.random()) / size, self._rows(size, "set")
+        queue = np.empty(0, dtype=int)
+        for steps in counts:
+            wanted = steps * self.training.batch_size
+            passes = [rng.permutation(size) for _ in range(len(queue), wanted, size)]
+            rows, queue = np.split(np.concatenate([queue, *passes]) if passes else queue, [wanted])
+            yield lots[rows], noise[rows], signal[:, rows]
+
+
+def _by_step(rows: Array, batch: int, last: float) -> Array:
+    """[points, steps × batch, features] to [steps, points, features + 1, batch]."""
+    points, count, features = rows.shape
+    arranged = np.empty((count // batch, points, features + 1, batch), dtype=np.float32)
+    arranged[:, :, :-1] = rows.reshape(points, -1, batch, features).transpose(1, 0, 3, 2)
+    arranged[:, :, -1] = last
+    return arranged

@@ -1,0 +1,82 @@
+"""The LightningModule that trains a stack of networks, and the Trainer that runs it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
+from torch import Tensor
+
+from npopt.scenarios.base import Scenario, linear
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+from npopt.sizing import block_points
+from npopt.training.block import Block
+from npopt.training.draws import Source
+from npopt.weights import Weights
+
+
+class Stack(pl.LightningModule):
+    """Every point, trained on every seed. Members share random draws and nothing else.
+
+    One Lightning batch holds the draws of many optimiser steps, which spreads Lightning's cost over them.
+    """
+
+    def __init__(
+        self, settings: Settings, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int]
+    ) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.settings, self.points, self.seeds = settings, points, seeds
+        snrs = linear([point.tsnr_db for point in points]).tolist()
+        self.sources = [Source(scenario, snrs, settings.training, seed) for seed in seeds]
+        self.blocks: list[tuple[slice, Block]] = []
+
+    def configure_optimizers(self) -> None:
+        """Each block steps its own optimiser."""
+
+    def on_train_start(self) -> None:
+        priors = [point.p_h1 for point in self.points]
+        scales = np.stack([source.input_scales(priors) for source in self.sources])
+        size = len(self.points)
+        if self.device.type == "cpu":
+            size = block_points(self.settings, self.points[0], features=scales.shape[-1])
+        for start in range(0, len(self.points), size):
+            part = slice(start, start + size)
+            amplitudes = self.sources[0].amplitudes[part]
+            block = Block(self.settings, self.points[part], self.seeds, amplitudes, scales[:, part], self.device)
+            self.blocks.append((part, block))
+
+    def train_dataloader(self) -> Iterator[list[Tensor]]:
+        for draws in zip(*(source.chunks() for source in self.sources), strict=True):
+            yield [torch.from_numpy(np.stack(arrays, axis=1)) for arrays in zip(*draws, strict=True)]
+
+    def training_step(self, batch: list[Tensor]) -> None:
+        lots, noise, signal = batch
+        with torch.inference_mode():
+            for part, block in self.blocks:
+                block.train(lots, noise, signal if signal.shape[2] == 1 else signal[:, :, part])
+
+    def results(self) -> list[list[tuple[Weights, list[float]]]]:
+        """The weights and loss curve of each member, by point and then by seed."""
+        by_point = []
+        for _, block in self.blocks:
+            members = block.results()
+            points = len(members) // len(self.seeds)
+            by_point += [members[index::points] for index in range(points)]
+        return by_point
+
+
+def train(stack: Stack, device: str) -> list[list[tuple[Weights, list[float]]]]:
+    target = torch.device(device)
+    trainer = pl.Trainer(
+        accelerator=target.type,
+        devices=1 if target.index is None else [target.index],
+        max_epochs=1,
+        barebones=True,
+        # Without this, Lightning takes a SLURM job's variables as an order to train across nodes.
+        plugins=[LightningEnvironment()],
+    )
+    trainer.fit(stack)
+    return stack.results()
