@@ -1,6 +1,7 @@
 """Numbers with 95% intervals, and the ways npopt obtains and combines them."""
 
 import math
+import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -68,4 +69,4 @@ def median(values: ArrayLike) -> Estimate:
 
 def median_of(estimates: Iterable[Estimate]) -> Estimate:
     """The median of these very estimates. Its interval holds their measurement error alone."""
-    return Estimate(*np.median(np.array(list(estimates)), axis=0).tolist())
+    return Estimate(*map(statistics.median, zip(*estimates, strict=True)))

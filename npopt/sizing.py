@@ -3,9 +3,7 @@
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
-# Stacks are cut at multiples of this, and every block size divides it. So a network has the same
-# neighbours, and the same rounding, on any number of workers.
-UNIT_POINTS = 8
+MOST_BLOCK_POINTS = 16
 CACHE_BYTES = 900_000
 
 
@@ -22,7 +20,7 @@ def member_bytes(settings: Settings, point: Point, features: int) -> int:
 
 def block_points(settings: Settings, point: Point, features: int) -> int:
     """How many networks step together on a CPU: as many as stay in one core's cache."""
-    size = UNIT_POINTS
+    size = MOST_BLOCK_POINTS
     while size > 1 and size * step_bytes(settings, point, features) > CACHE_BYTES:
         size //= 2
     return size

@@ -1,0 +1,38 @@
+"""Where stacks run: local processes, or a Ray cluster."""
+
+import re
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+
+from npopt.errors import InputError
+from npopt.execution.local import LocalWorkers
+from npopt.execution.workers import Workers
+from npopt.settings.study import Study
+
+MAX_WORKERS = 1024
+
+
+@dataclass(frozen=True)
+class Placement:
+    """The user's choice of hardware. It is no part of a study's settings."""
+
+    device: str = "auto"
+    workers: int | None = None
+    ray: str | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise InputError(f"--device {self.device}: use auto, cpu, cuda, or cuda:N for one GPU of several.")
+        if self.workers is not None and not 1 <= self.workers <= MAX_WORKERS:
+            raise InputError(f"--workers {self.workers}: use 1 to {MAX_WORKERS}, or leave it out for every core.")
+
+    @contextmanager
+    def start(self, study: Study) -> Iterator[Workers]:
+        # More workers than a stage has stacks would only take memory.
+        most_useful = max(
+            max(s.search.round_size * s.search.replicates // 4, 2 * s.confirmation.seeds)
+            for s in (cell.settings for cell in study.cells)
+        )
+        with closing(LocalWorkers(self.device, self.workers, most_useful)) as workers:
+            yield workers

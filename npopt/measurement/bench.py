@@ -51,9 +51,11 @@ def weighted_scores(score: Scorer, pieces: Iterable[tuple[Array, Array]]) -> Nul
 class Bench:
     """Every scorer measured on one bench starts from the same `samples` rows, half for each hypothesis."""
 
-    def __init__(self, scenario: Scenario, pfa: float, snr_db: float, samples: int, seed: int) -> None:
+    def __init__(self, scenario: Scenario, pfa: float, snr_db: float, samples: int, precision: float, seed: int) -> None:
         self.scenario, self.pfa, self.snr_db, self.seed = scenario, pfa, snr_db, seed
-        self.rows = samples // 2
+        self.rows, self.precision = samples // 2, precision
+        # Enough that counting under H1 takes a quarter of the allowed variance at most.
+        self._h1_rows = max(self.rows, math.ceil((Z95 / precision) ** 2))
         self.mixture = Mixture(scenario, pfa, float(linear(snr_db)))
         self.walk = walk_for(scenario)
         self._budget_rows = min(BUDGET_VALUES // scenario.features, BUDGET_ROWS)
@@ -61,8 +63,8 @@ class Bench:
 
     def keep_samples(self) -> "Bench":
         """Hold the first samples in memory, where they fit, for a bench that will serve many scorers."""
-        if 2 * self.rows * self.scenario.features <= KEPT_VALUES:
-            self._kept = list(self._h0(self.rows)), list(self._h1(self.rows))
+        if (self.rows + self._h1_rows) * self.scenario.features <= KEPT_VALUES:
+            self._kept = list(self._h0(self.rows)), list(self._h1())
         return self
 
     def _h0(self, rows: int) -> Iterable[tuple[Array, Array]]:
@@ -70,20 +72,19 @@ class Bench:
             return self._kept[0]
         return self.mixture.draw(rows, generator(self.seed, "h0", rows))
 
-    def _h1(self, rows: int) -> Iterable[Array]:
-        if self._kept and rows == self.rows:
+    def _h1(self) -> Iterable[Array]:
+        if self._kept:
             return self._kept[1]
-        return h1_pieces(self.scenario, self.snr_db, rows, generator(self.seed, "h1", rows))
+        return h1_pieces(self.scenario, self.snr_db, self._h1_rows, generator(self.seed, "h1"))
 
-    def measure(self, score: Scorer, precision: float) -> Reading:
+    def measure(self, score: Scorer) -> Reading:
         """P_D, with a 95% half-width of `precision` or less unless the budget runs out first."""
-        h1_rows = max(self.rows, math.ceil((Z95 / precision) ** 2))  # leaves 3/4 of the variance to H0
-        h1 = ascending_scores(score, self._h1(h1_rows))
+        h1 = ascending_scores(score, self._h1())
         null, calibration = self._by_mixture(score, self.rows)
 
         def shortfall(candidate: Calibration) -> float:
             """How many times as many samples under H0 the precision needs."""
-            width = candidate.threshold_half_width(h1) / (0.85 * precision)
+            width = candidate.threshold_half_width(h1) / (0.85 * self.precision)
             return max(width, candidate.relative_error / TRUSTED_ERROR) ** 2
 
         needed = shortfall(calibration)
@@ -96,6 +97,11 @@ class Bench:
             rival = self._by_mixture(score, self._budget_rows // 4)
             null, calibration = min((null, calibration), rival, key=lambda found: shortfall(found[1]))
         return Reading(calibration.pd(h1), calibration, null)
+
+    def explore(self, score: Scorer, pfa: float, runs: int) -> NullScores:
+        """Scores under H0 that are equally good at every P_FA down to `pfa`."""
+        rng = generator(self.seed, "explore")
+        return pooled([split(score, self.walk, pfa, self._population(), rng)[0] for _ in range(runs)])
 
     def _by_mixture(self, score: Scorer, rows: int) -> tuple[NullScores, Calibration]:
         """The mixture cannot see what it misses, so scouts sent by splitting check where the alarms are."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from npopt.intervals import Estimate
 from npopt.measurement.bench import Bench
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario, linear
-from npopt.settings.fields import Decibels, Pfa, Real, SampleCount, Seed, Table, between
+from npopt.settings.fields import Decibels, Pfa, Precision, SampleCount, Seed, Table
 from npopt.settings.messages import validated
 
 
@@ -37,7 +36,7 @@ class _Request(Table):
     snr_db: Decibels
     seed: Seed
     samples: SampleCount
-    precision: Annotated[Real, between(0.0005, 0.5)]
+    precision: Precision
 
 
 def evaluate(
@@ -58,8 +57,8 @@ def evaluate(
     asked = validated(
         _Request, {"pfa": pfa, "snr_db": snr_db, "seed": seed, "samples": samples, "precision": precision}
     )
-    bench = Bench(scenario, asked.pfa, asked.snr_db, asked.samples, asked.seed)
-    reading = bench.measure(_checked(score), asked.precision)
+    bench = Bench(scenario, asked.pfa, asked.snr_db, asked.samples, asked.precision, asked.seed)
+    reading = bench.measure(_checked(score))
     form = scenario.closed_form(asked.pfa)
     assert form is not None
     delta_pd = Estimate.exact(float(form.pd(linear(snr_db)))).minus(reading.pd)

@@ -71,6 +71,16 @@ class NullScores:
             terms = np.bincount(self.families[:reach], terms)
         return total, math.sqrt(max(float(np.square(terms / total).sum()) - 1 / self.draws, 0.0))
 
+    def pfa(self, threshold: Threshold) -> Estimate:
+        """P_FA at any threshold. Past the reach of the samples, the interval is only an upper bound."""
+        value, relative_error = self.false_alarms(threshold)
+        if relative_error <= 0.5:
+            factor = math.exp(Z95 * relative_error)
+            return Estimate(value, value / factor, value * factor).clipped(0.0, 1.0)
+        # The rarest P_FA that 30 scores vouch for, with room for its own error.
+        reach = float(self._mass_above[min(30, len(self.scores))])
+        return Estimate(value, 0.0, 10 * max(value, reach)).clipped(0.0, 1.0)
+
 
 def pooled(runs: Sequence[NullScores]) -> NullScores:
     """The average of independent runs of the splitting sampler."""

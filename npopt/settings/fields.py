@@ -35,6 +35,7 @@ def between(low: float, high: float) -> Any:
 Decibels = Annotated[Real, between(*SNR_RANGE_DB)]
 Pfa = Annotated[Real, between(1e-12, 0.1)]
 SampleCount = Annotated[Whole, between(1000, 10_000_000)]
+Precision = Annotated[Real, between(0.0005, 0.5)]
 Prior = Annotated[Real, Field(gt=0, lt=1)]
 Target = Annotated[Real, between(-1_000_000, 1_000_000)]
 LearningRate = Annotated[Real, Field(gt=0)]

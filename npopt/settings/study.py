@@ -14,6 +14,7 @@ from npopt.settings.fields import (
     Loss,
     Output,
     Pfa,
+    Precision,
     Real,
     SampleCount,
     Seed,
@@ -27,7 +28,7 @@ from npopt.settings.space import Point, Space
 
 MAX_WEIGHTS = 5_000_000
 MAX_BATCH_VALUES = 50_000_000
-MAX_ROUND_NETWORKS = 65_536
+MAX_NETWORKS = 200_000
 
 
 def checked_name(name: str) -> str:
@@ -69,11 +70,11 @@ class Search(Table):
     round_size: Annotated[Whole, between(1, 4096)] = 32
 
     @model_validator(mode="after")
-    def _round_fits(self) -> Self:
-        if self.round_size * self.replicates > MAX_ROUND_NETWORKS:
+    def _fits_in_memory(self) -> Self:
+        if self.trials * self.replicates > MAX_NETWORKS:
             raise ValueError(
-                f"round_size = {self.round_size} times replicates = {self.replicates} is over the limit of "
-                f"{MAX_ROUND_NETWORKS:_} networks a round; lower one"
+                f"trials = {self.trials} times replicates = {self.replicates} is over the limit of "
+                f"{MAX_NETWORKS:_} networks; lower one"
             )
         return self
 
@@ -99,6 +100,7 @@ class Training(Table):
 
 class Measuring(Table):
     samples: SampleCount = 100_000
+    precision: Precision = 0.01
 
 
 class Confirming(Table):

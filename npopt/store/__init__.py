@@ -1,0 +1,1 @@
+"""The study's record under `mlruns/`. MLflow and Optuna's storage only mirror it."""

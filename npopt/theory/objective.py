@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from npopt.arrays import Array
+from npopt.settings.space import Point
 from npopt.theory.optimum import Optimum
 
 
@@ -38,3 +39,8 @@ def log10_sensitivity(optimum: Optimum, tsnr_db: ArrayLike, p_h1: ArrayLike, spa
     """Equations 19 and 27: log10 |∂P_FA/∂η_net| at the target P_FA. NaN where it is undefined."""
     gain = log_threshold_gain(optimum.log_eta_cv(tsnr_db), p_h1, span)
     return np.asarray((optimum.log_density(tsnr_db) + gain) / np.log(10))
+
+
+def objective_at(optimum: Optimum, point: Point) -> float | None:
+    value = float(log10_sensitivity(optimum, point.tsnr_db, point.p_h1, point.span))
+    return None if np.isnan(value) else value

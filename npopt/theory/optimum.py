@@ -27,6 +27,10 @@ class Optimum(ABC):
     def pd(self, snr_db: float) -> Estimate:
         """P_D of the detector that is optimal at this SNR."""
 
+    def mismatch(self, tsnr_db: float) -> Estimate | None:
+        """The P_D that a perfect network trained at this TSNR loses, where the optimum depends on the SNR."""
+        return None
+
     def required_snr_db(self, pd: float) -> float | None:
         """The SNR at which `pd` is reached, if that is within the supported range."""
         low_db, high_db = SNR_RANGE_DB

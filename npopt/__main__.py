@@ -1,0 +1,3 @@
+from npopt.cli import main
+
+main()

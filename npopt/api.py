@@ -1,0 +1,110 @@
+"""Search, then confirm, then report."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from npopt import problems
+from npopt.errors import InputError
+from npopt.execution import Placement
+from npopt.execution.workers import Workers
+from npopt.progress import Progress
+from npopt.settings.reading import load_study
+from npopt.store.record import Record, find_record, writing
+from npopt.study_result import StudyResult
+from npopt.tracking.follower import Follower, catch_up
+
+if TYPE_CHECKING:
+    from npopt.reproduction import Comparison
+
+
+def run_study(
+    study: str | os.PathLike[str] = "paper",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+    ray: str | None = None,
+    folder: str | os.PathLike[str] = ".",
+    progress: Progress | None = None,
+) -> StudyResult | list[StudyResult]:
+    """Start, resume or extend a study, given as a path or the name of a shipped one.
+
+    `overrides` maps dotted keys to values. The record and `mlflow.db` go in `folder`.
+    A sweep returns one result for each cell.
+    """
+    loaded, placement = load_study(study, overrides), Placement(device, workers, ray)
+    progress = progress or Progress()
+    for cell in loaded.cells:
+        problems.check(cell.settings)
+    with (
+        writing(Path(folder).resolve(), loaded) as record,
+        Follower([record], progress) as follower,
+    ):
+        with placement.start(loaded) as pool:
+            _finish(record, pool, follower, progress)
+            results = [StudyResult.load(cell) for cell in record.cells]
+            if not record.report_page.exists():
+                from npopt.report import write_reports
+
+                progress.stage("Writing the report")
+                write_reports(record, results, pool, only_missing=True)
+        progress.stage("Logging to MLflow")
+    return results if loaded.is_sweep else results[0]
+
+
+def report_study(
+    name: str, *, folder: str | os.PathLike[str] = ".", progress: Progress | None = None
+) -> StudyResult | list[StudyResult]:
+    """Load a finished study, and write its report again."""
+    from npopt.report import write_reports
+
+    record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
+    results = [StudyResult.load(cell) for cell in record.cells]
+    progress.stage("Writing the report")
+    with Placement("cpu").start(record.study) as pool:
+        write_reports(record, results, pool, only_missing=False)
+    catch_up([record], progress, always=True)
+    return results if record.study.is_sweep else results[0]
+
+
+def reproduce_study(
+    name: str,
+    trial: int | None = None,
+    cell: int | None = None,
+    *,
+    device: str = "auto",
+    workers: int | None = None,
+    ray: str | None = None,
+    folder: str | os.PathLike[str] = ".",
+    progress: Progress | None = None,
+) -> "list[Comparison]":
+    """Retrain a stored study, one cell of it or one trial, and set the new numbers beside the stored."""
+    from npopt.reproduction import reproduce
+
+    record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
+    cells = record.cells if trial is None and cell is None else [record.cell(cell)]
+    with Placement(device, workers, ray).start(record.study) as pool:
+        comparisons = list(reproduce(cells, trial, pool, progress))
+    if not comparisons:
+        raise InputError(f"The study {record.name} has no trials yet. Resume it with `npopt run`.")
+    catch_up([record], progress)
+    return comparisons
+
+
+def _finish(record: Record, workers: Workers, follower: Follower, progress: Progress) -> None:
+    unfinished = [cell for cell in record.cells if not cell.confirmation()]
+    if not unfinished:
+        return
+    record.report_page.unlink(missing_ok=True)
+    follower.nudge()
+    # Optuna and scipy.stats take a while to import, and a finished study needs neither.
+    from npopt.driver import finish_cell, networks_left
+
+    planned = [networks_left(cell) for cell in unfinished]
+    for at, cell in enumerate(unfinished):
+        progress.plan(sum(planned[at:]))
+        progress.stage("Starting", cell.label)
+        finish_cell(cell, problems.load_problem(cell), workers, progress, follower.nudge)
+    progress.plan(0)

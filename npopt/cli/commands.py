@@ -1,0 +1,132 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Argument, Option
+
+app = typer.Typer(
+    help="Choose the training SNR, prior and targets of a neural Neyman-Pearson detector.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Name = Annotated[str, Argument(metavar="NAME", help="A study that was run in this folder.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
+Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+WorkerCount = Annotated[int | None, Option(help="Worker processes. By default, one for each core.")]
+RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster, or on 'local'.")]
+CellIndex = Annotated[int | None, Option(help="Which cell of a sweep, numbered from 0.")]
+
+
+@app.command()
+def run(
+    study: Annotated[str, Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")],
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: search.trials=64.")
+    ] = None,
+    device: Device = "auto",
+    workers: WorkerCount = None,
+    ray: RayAddress = None,
+    as_json: Json = False,
+) -> None:
+    """Start, resume or extend a study, and give its verdict."""
+    from npopt.api import run_study
+    from npopt.cli import findings, terminal
+    from npopt.settings.reading import parse_override
+
+    changes = dict(map(parse_override, overrides or []))
+    with terminal.ProgressBar() as progress:
+        result = run_study(study, changes, device=device, workers=workers, ray=ray, progress=progress)
+    findings.show(result, as_json)
+
+
+@app.command()
+def theory(
+    n: Annotated[int, Option(help="Real samples in an observation.")] = 16,
+    pfa: Annotated[float, Option(help="The false-alarm probability.")] = 1e-6,
+    tsnr_db: Annotated[float | None, Option(help="The training SNR in dB. By default, the best one.")] = None,
+    p_h1: Annotated[float, Option(help="The prior P(H1).")] = 0.5,
+    t_h0: Annotated[float, Option(help="The target under H0.")] = 0.0,
+    t_h1: Annotated[float, Option(help="The target under H1.")] = 1.0,
+    study: Annotated[str, Option(help="The study whose [space] bounds the joint minimum.")] = "paper",
+    as_json: Json = False,
+) -> None:
+    """The analytic objective and the paper's strategy, without training."""
+    from npopt.cli import tables
+    from npopt.settings.reading import load_study
+    from npopt.theory.summary import summarise
+
+    options = {"n": n, "pfa": pfa, "tsnr_db": tsnr_db, "p_h1": p_h1, "t_h0": t_h0, "t_h1": t_h1}
+    tables.show_theory(summarise(options, load_study(study).cells[0].settings.space), as_json)
+
+
+@app.command()
+def studies() -> None:
+    """List the shipped studies, with the file of each to copy."""
+    from npopt.settings.reading import shipped_studies
+
+    for name, path in shipped_studies().items():
+        purpose = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
+        print(f"{name}\n  {purpose}\n  {path}")
+
+
+@app.command()
+def trials(
+    name: Name, form: Annotated[Literal["table", "csv", "json"], Option("--format", help="How to print.")] = "table"
+) -> None:
+    """Print every trial of a study."""
+    from npopt.cli import tables, terminal
+    from npopt.store.record import find_record
+    from npopt.tracking.follower import catch_up
+
+    record = find_record(Path.cwd(), name)
+    tables.show_trials(record, form)
+    with terminal.ProgressBar() as progress:
+        catch_up([record], progress)
+
+
+@app.command()
+def report(name: Name, as_json: Json = False) -> None:
+    """Write a finished study's report and figures again, and print its findings."""
+    from npopt.api import report_study
+    from npopt.cli import findings, terminal
+
+    with terminal.ProgressBar() as progress:
+        result = report_study(name, progress=progress)
+    findings.show(result, as_json)
+
+
+@app.command()
+def reproduce(
+    name: Name,
+    trial: Annotated[int | None, Option(help="Retrain this trial alone.")] = None,
+    cell: CellIndex = None,
+    device: Device = "auto",
+    workers: WorkerCount = None,
+    ray: RayAddress = None,
+    as_json: Json = False,
+) -> None:
+    """Retrain from the record. Exits 0 if the numbers agree with the stored ones, and 1 if not."""
+    from npopt.api import reproduce_study
+    from npopt.cli import tables, terminal
+
+    with terminal.ProgressBar() as progress:
+        rows = reproduce_study(name, trial, cell, device=device, workers=workers, ray=ray, progress=progress)
+    tables.show_reproduction(rows, as_json)
+    raise typer.Exit(0 if all(row.agrees for row in rows) else 1)
+
+
+@app.command()
+def ui(
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="By default, the study run last.")] = None,
+    port: Annotated[int | None, Option(min=1, max=65535, help="By default 5000, or any free port.")] = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """Serve the MLflow UI on 127.0.0.1, opened at a study's runs."""
+    from npopt.cli.browsing import browse
+
+    browse(Path.cwd(), name, port, browser)

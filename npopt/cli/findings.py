@@ -1,0 +1,47 @@
+"""Print what a study found."""
+
+import os
+import shlex
+
+from npopt import narrative
+from npopt.cli.tables import print_trials
+from npopt.cli.terminal import console, print_json, print_table
+from npopt.study_result import StudyResult, sweep_table
+
+MOST_FRONT_ROWS = 20
+
+
+def show(result: StudyResult | list[StudyResult], as_json: bool) -> None:
+    if as_json:
+        print_json([each.to_dict() for each in result] if isinstance(result, list) else result.to_dict())
+        return
+    if isinstance(result, list):
+        print_table(None, *sweep_table(result))
+        first, page = result[0], result[0].report.parents[2] / "report" / result[0].report.name
+    else:
+        _show_one(result)
+        first, page = result, result.report
+    print(f"Report: {os.path.relpath(page)}\nRuns:   npopt ui {shlex.quote(first.settings.name)}")
+
+
+def _show_one(result: StudyResult) -> None:
+    findings, out = result.findings, console()
+    out.print(result.headline, style="bold")
+    out.print(f"\nUse {narrative.describe_point(result.measured_pick.point)}.\n")
+    print_table(
+        f"Confirmed on {result.settings.confirmation.seeds} fresh seeds, with 95% intervals",
+        ["", "parameters", "ΔP_D", "regret"],
+        (
+            [name, narrative.describe_point(pick.point), f"{pick.delta_pd:.3f}", f"{pick.regret:.3f}"]
+            for role, name in narrative.PICK_NAMES.items()
+            if (pick := findings.picks.get(role))
+        ),
+    )
+    advice = [f"{name}: {outcome} ({detail})." for name, outcome, detail in narrative.advice(findings)]
+    for line in (*narrative.evidence(findings), *result.against_classical(), *advice, *narrative.cautions(findings)):
+        out.print(f"- {line}")
+    front = result.pareto_front
+    shown = sorted({round(at * (len(front) - 1) / (MOST_FRONT_ROWS - 1)) for at in range(MOST_FRONT_ROWS) if front})
+    part = f", {len(shown)} of its {len(front)} points" if len(shown) < len(front) else ""
+    out.print()
+    print_trials(f"Pareto front of {len(result.trials)} trials{part}", [front[at] for at in shown])

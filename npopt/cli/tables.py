@@ -1,0 +1,100 @@
+"""Print trials, theory and reproductions."""
+
+import csv
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from npopt.cli.terminal import print_json, print_table
+
+if TYPE_CHECKING:
+    from npopt.reproduction import Comparison
+    from npopt.results import Trial
+    from npopt.store.record import Record
+
+
+def print_trials(title: str | None, trials: Sequence["Trial"]) -> None:
+    if not trials:
+        print(f"{title or 'Trials'}: none")
+        return
+    header = ["trial", "origin", *trials[0].point.parameters(), "log10 sens.", "ΔP_D [95%]"]
+    rows = [
+        [
+            str(trial.number),
+            trial.origin,
+            *(f"{v:.3g}" if isinstance(v, float) else str(v) for v in trial.point.parameters().values()),
+            "undefined" if trial.log10_sensitivity is None else f"{trial.log10_sensitivity:.3f}",
+            "failed" if trial.failed else f"{trial.delta_pd:.3f}",
+        ]
+        for trial in trials
+    ]
+    print_table(title, header, rows)
+
+
+def show_trials(record: "Record", form: str) -> None:
+    if form == "table":
+        for cell in record.cells:
+            print_trials(cell.label and f"Cell {cell.index}: {cell.label}", cell.trials())
+        return
+    rows = []
+    for cell in record.cells:
+        swept = {"settings": cell.swept} if form == "json" else cell.swept
+        rows += [trial.row() | ({"cell": cell.index, **swept} if cell.swept else {}) for trial in cell.trials()]
+    if form == "json":
+        print_json(rows)
+    elif rows:
+        writer = csv.DictWriter(sys.stdout, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+
+def show_theory(summary: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+        return
+
+    def place(at: dict[str, Any]) -> str:
+        return f"TSNR {at['tsnr_db']:.2f} dB, P(H1) = {at['p_h1']:.3g}, targets ({at['t_h0']:g}, {at['t_h1']:g})"
+
+    def valued(at: dict[str, Any]) -> str:
+        return f"{place(at)}: {at['log10_sensitivity']:.3f}"
+
+    bound = " (the end of the range searched)" if summary["best_tsnr_on_bound"] else ""
+    lines = [
+        ("log10 |∂P_FA/∂η_net|", f"{summary['log10_sensitivity']:.6f}"),
+        ("η_s, on the energy", f"{summary['eta_s']:.6g}"),
+        ("ln η_cv, on the likelihood ratio", f"{summary['log_eta_cv']:.6g}"),
+        ("η_net, on the network's output", f"{summary['eta_net']:.6g}"),
+        ("Best P(H1) at this TSNR", f"{summary['best_p_h1']:.4g}"),
+        ("Best TSNR at this P(H1)", f"{summary['best_tsnr_db']:.2f} dB{bound}"),
+        *(("Another local minimum", valued(other)) for other in summary["other_minima"]),
+        ("Minimum in the study's bounds", valued(summary["joint_minimum"])),
+        *(("End of the ridge within 10% of it", valued(end)) for end in summary["ridge_ends"]),
+    ]
+    print(f"n = {summary['n']}, P_FA = {summary['pfa']:g}, {place(summary)}\n")
+    print("\n".join(f"{label:35}{value}" for label, value in lines))
+
+
+def show_reproduction(comparisons: Sequence["Comparison"], as_json: bool) -> None:
+    changed = sorted({f"{k}: was {a}, now {b}" for each in comparisons for k, (a, b) in each.changed.items()})
+    failed = sum(not each.agrees for each in comparisons)
+    if as_json:
+        rows = [vars(each) | {"agrees": each.agrees} for each in comparisons]
+        print_json({"agrees": not failed, "changed": changed, "comparisons": rows})
+        return
+    print_table(
+        None,
+        ["", "stored ΔP_D", "new ΔP_D", "difference", "tolerance", ""],
+        (
+            [c.subject, f"{c.stored}", f"{c.new}", f"{c.difference:.1e}", f"{c.tolerance:.1e}"]
+            + ["agrees" if c.agrees else "DIFFERS"]
+            for c in comparisons
+        ),
+    )
+    print(f"{len(comparisons) - failed} of {len(comparisons)} agree within their tolerance.")
+    print("\n  ".join(["Since the study was run:", *changed]) if changed else "The libraries and device are the same.")

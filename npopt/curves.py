@@ -1,0 +1,88 @@
+"""Measure one detector away from the operating point, for the report."""
+
+import math
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+from scipy import optimize
+
+from npopt.arrays import Array
+from npopt.intervals import Estimate
+from npopt.jobs import Problem
+from npopt.measurement.bench import Bench, ascending_scores, h1_pieces
+from npopt.measurement.roc import Scorer, Threshold, calibrate
+from npopt.results import Curves
+from npopt.scenarios import build_scenario
+from npopt.scenarios.base import linear
+from npopt.seeds import derive, generator
+from npopt.settings.fields import SNR_RANGE_DB
+from npopt.training.scorer import NetworkScorer
+from npopt.weights import Weights
+
+H1_ROWS = 10_000
+SNR_OFFSETS_DB = np.arange(-8.0, 8.1, 1.0)
+NOISE_ERRORS_DB = (-1.0, 0.0, 1.0, 2.0, 3.0)
+
+
+def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
+    """The detector is a network, "classical" or "optimal"."""
+    problem, detector = job
+    settings, snr_db = problem.settings, problem.snr_db
+    scenario, pfa = build_scenario(settings.scenario), settings.operating_point.pfa
+    seed, measuring = derive(settings.seed, "curves"), settings.measurement
+    pfas = np.logspace(math.floor(math.log10(pfa)) - 2, -1, 1 - 2 * (math.floor(math.log10(pfa)) - 1))
+    grid_db = np.unique(np.clip(snr_db + SNR_OFFSETS_DB, *SNR_RANGE_DB)).tolist()
+    bench = Bench(scenario, pfa, snr_db, measuring.samples, measuring.precision, seed)
+
+    def h1_scores(score: Scorer, at_db: float) -> Array:
+        return ascending_scores(score, h1_pieces(scenario, at_db, H1_ROWS, generator(seed, "h1")))
+
+    def roc(score: Scorer) -> tuple[tuple[float, Estimate], ...]:
+        null, h1 = bench.explore(score, pfas[0], runs=2), h1_scores(score, snr_db)
+        return tuple((at, calibrate(null, at).pd(h1)) for at in pfas.tolist())
+
+    if detector == "optimal":
+        snr = linear(snr_db)
+        forms = [(at, form) for at in pfas.tolist() if (form := scenario.closed_form(at))]
+        exact = tuple((at, Estimate.exact(float(form.pd(snr)))) for at, form in forms)
+        return Curves(
+            roc=exact or roc(lambda z: scenario.log_likelihood_ratio(z.astype(float), float(snr))),
+            pd_by_snr_db=tuple((at_db, problem.optimum.pd(at_db)) for at_db in grid_db),
+        )
+
+    score = NetworkScorer(detector, device) if isinstance(detector, Weights) else scenario.classical_score
+    calibration = bench.measure(score).calibration
+
+    @cache
+    def pd_at(at_db: float) -> Estimate:
+        return calibration.pd(h1_scores(score, at_db))
+
+    false_alarms = partial(_pfa_in_other_noise, bench, score, calibration.threshold)
+    return Curves(
+        roc=roc(score),
+        pd_by_snr_db=tuple((at_db, pd_at(at_db)) for at_db in grid_db),
+        pfa_by_noise_error_db=tuple((error_db, false_alarms(error_db)) for error_db in NOISE_ERRORS_DB),
+        required_snr_db=_required_snr_db(pd_at, problem.optimum.pd(snr_db).value, grid_db),
+    )
+
+
+def _pfa_in_other_noise(bench: Bench, score: Scorer, threshold: Threshold, error_db: float) -> Estimate:
+    gain = 10 ** (error_db / 20)
+    depth = bench.pfa / 1000 if error_db < 0 else bench.pfa
+    return bench.explore(lambda z: score(z * gain), depth, runs=1).pfa(threshold)
+
+
+def _required_snr_db(pd_at: Callable[[float], Estimate], pd: float, grid_db: list[float]) -> Estimate | None:
+    """The lowest SNR at which the detector reaches `pd`, if it ever does."""
+    ladder_db = [*grid_db, *np.arange(grid_db[-1] + 4, SNR_RANGE_DB[1], 4).tolist()]
+
+    def crossing(end: int) -> float | None:
+        rung = next((rung for rung, at_db in enumerate(ladder_db) if pd_at(at_db)[end] > pd), 0)
+        if rung == 0:
+            return None
+        bracket = ladder_db[rung - 1 : rung + 1]
+        return float(optimize.brentq(lambda at_db: pd_at(at_db)[end] - pd, *bracket, xtol=0.02))
+
+    value, high, low = map(crossing, range(3))
+    return None if value is None or low is None or high is None else Estimate(value, low, high)

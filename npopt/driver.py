@@ -1,0 +1,73 @@
+"""Take one cell from wherever it stopped to its confirmation."""
+
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+
+from npopt.confirmation import confirm, planned_networks, stage_seeds
+from npopt.execution.stacks import Dispatcher
+from npopt.execution.workers import Workers
+from npopt.jobs import Problem
+from npopt.progress import Progress
+from npopt.results import Round, Trial
+from npopt.search import Search
+from npopt.store.cell import CellRecord
+from npopt.theory.objective import objective_at
+from npopt.weights import Weights
+
+
+def networks_left(cell: CellRecord) -> int:
+    if cell.confirmation():
+        return 0
+    search = cell.settings.search
+    searching = (search.trials - cell.trial_count()) * search.replicates
+    return searching + planned_networks(cell.settings, profile=bool(cell.swept))
+
+
+def environment(workers: Workers) -> dict[str, str]:
+    return workers.hardware.environment | {name: version(name) for name in ("optuna", "mlflow")}
+
+
+def finish_cell(
+    cell: CellRecord, problem: Problem, workers: Workers, progress: Progress, saved: Callable[[], None]
+) -> None:
+    """`saved` is called whenever the record has grown."""
+    settings, optimum = cell.settings, problem.optimum
+    train = Dispatcher(problem, workers, progress.advance)
+    search, trials, versions = Search(problem), cell.trials(), environment(workers)
+    seeds = stage_seeds(settings, "search", settings.search.replicates)
+    while len(trials) < settings.search.trials:
+        progress.stage(f"Searching, {len(trials)} of {settings.search.trials} trials", cell.label)
+        started_ms, asked = _now_ms(), search.ask(trials)
+        outcomes = train([point for _, point in asked], seeds)
+        finished = tuple(
+            Trial(
+                number=len(trials) + at,
+                origin=origin,
+                point=point,
+                log10_sensitivity=objective_at(optimum, point),
+                mismatch=optimum.mismatch(point.tsnr_db),
+                networks=outcomes[at],
+            )
+            for at, (origin, point) in enumerate(asked)
+        )
+        cell.add_round(Round(started_ms=started_ms, finished_ms=_now_ms(), environment=versions, trials=finished))
+        trials += finished
+        saved()
+
+    progress.stage("Confirming on fresh seeds", cell.label)
+    confirmation = confirm(problem, trials, train, profile=bool(cell.swept))
+    detectors: dict[str, Weights | str] = {}
+    for role in ("measured", "theory"):
+        ranked = confirmation.final[role].ranked() if role in confirmation.final else []
+        if ranked and (median_network := ranked[len(ranked) // 2].weights):
+            detectors[role] = median_network
+    detectors |= {"classical": "classical", "optimal": "optimal"}
+    curves = workers.map("npopt.curves:measure_curves", [(problem, each) for each in detectors.values()])
+    whole = {"curves": dict(zip(detectors, curves, strict=True)), "environment": versions}
+    best = confirmation.final["measured"].ranked()[0]
+    cell.save_confirmation(confirmation.model_copy(update=whole), best.weights)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,60 @@
+"""Single-threaded worker processes on this machine."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, as_completed
+from functools import cached_property
+from typing import Any
+
+import loky
+import psutil
+
+from npopt.errors import NpoptError
+from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
+from npopt.processes import call, start_processes
+
+WORKER_BYTES = 600_000_000
+# Measuring is partly CPU work, so several processes share a GPU, as many as leave each this much of it.
+GPU_WORKER_BYTES = 4_000_000_000
+MOST_GPU_WORKERS = 8
+
+
+class LocalWorkers(Workers):
+    def __init__(self, device: str, count: int | None, most_useful: int) -> None:
+        self._device, self._asked = device, count
+        affordable = max(psutil.virtual_memory().available // WORKER_BYTES, 1)
+        self._count: int = count or min(loky.cpu_count(), affordable, most_useful)
+        self._pool: loky.ProcessPoolExecutor | None = None
+
+    @property
+    def count(self) -> int:
+        return self._count
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        # One question for each worker, so that all of them import their libraries at once.
+        hardware: Hardware = dict(self._each(DESCRIBE, [None] * self._count, self._device))[0]
+        sharing = max(min(hardware.memory_bytes // GPU_WORKER_BYTES, MOST_GPU_WORKERS), 1)
+        if hardware.device != "cpu" and self._asked is None and sharing < self._count:
+            self.close()
+            self._count = sharing
+        return hardware._replace(memory_bytes=hardware.memory_bytes // self._count)
+
+    def each(self, function: str, jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        return self._each(function, jobs, self.hardware.device)
+
+    def _each(self, function: str, jobs: Sequence[Any], device: str) -> Iterator[tuple[int, Any]]:
+        pool = self._pool = self._pool or start_processes(self._count, {})
+        try:
+            positions = {pool.submit(call, RUN, function, job, device): at for at, job in enumerate(jobs)}
+            for future in as_completed(positions):
+                yield positions[future], future.result()
+        except BrokenExecutor:
+            raise NpoptError(
+                "A worker process was killed, perhaps for lack of memory. Finished trials are saved: "
+                "run the same command to resume, with a lower --workers if it happens again."
+            ) from None
+
+    def close(self) -> None:
+        if self._pool:
+            self._pool.shutdown(kill_workers=True)
+            self._pool = None

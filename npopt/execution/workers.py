@@ -1,0 +1,39 @@
+"""The interface that local and Ray workers share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+RUN = "npopt.execution.worker:run"
+DESCRIBE = "npopt.execution.worker:describe"
+
+
+class Hardware(NamedTuple):
+    device: str
+    memory_bytes: int
+    environment: dict[str, str]
+
+
+class Workers(ABC):
+    """Nothing starts until the first use, so a finished study pays nothing for them."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def hardware(self) -> Hardware:
+        """One worker's device, and its share of that device's memory."""
+
+    @abstractmethod
+    def each(self, function: str, jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        """Call "module:name"(job, device) for every job. Yield (position, result) as each one ends."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Stop at once, whatever is running."""
+
+    def map(self, function: str, jobs: Sequence[Any]) -> list[Any]:
+        results = dict(self.each(function, jobs))
+        return [results[position] for position in range(len(jobs))]

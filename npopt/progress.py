@@ -1,0 +1,17 @@
+"""How long-running work reports on itself. This one says nothing but its warnings."""
+
+import warnings
+
+
+class Progress:
+    def plan(self, remaining: int) -> None:
+        """The units of work still to do, as now estimated."""
+
+    def stage(self, doing: str, cell: str = "") -> None:
+        """What is being done, and in which cell of a sweep."""
+
+    def advance(self, units: int) -> None:
+        """That many units were finished."""
+
+    def warn(self, message: str) -> None:
+        warnings.warn(message, stacklevel=2)

@@ -1,0 +1,46 @@
+"""A smooth stand-in for measured ΔP_D between the trials, for the map and the importances."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from sklearn.ensemble import ExtraTreesRegressor
+
+from npopt.arrays import Array
+from npopt.intervals import Estimate
+from npopt.results import Trial
+from npopt.search_space import to_unit
+from npopt.seeds import generator
+from npopt.settings.space import Space
+
+RESAMPLES, TREES, MOST_TRIALS, PROBES = 20, 8, 1000, 512
+# ΔP_D is modelled on a log scale, shifted so that measurement noise around zero does not dominate.
+SHIFT = 0.01
+
+
+class Surrogate:
+    """One small forest for each bootstrap resample of the trials. Inputs are rows of `to_unit` values."""
+
+    def __init__(self, space: Space, trials: Sequence[Trial]) -> None:
+        unit = np.array([list(to_unit(space, trial.point).values()) for trial in trials])
+        target = np.log(np.maximum([trial.delta_pd.value for trial in trials], 0) + SHIFT)
+        rng = generator(0, "surrogate")
+        self.forests = []
+        for index in range(RESAMPLES):
+            rows = rng.integers(len(trials), size=min(len(trials), MOST_TRIALS))
+            self.forests.append(ExtraTreesRegressor(TREES, random_state=index).fit(unit[rows], target[rows]))
+
+    def delta_pd(self, unit: Array) -> Array:
+        return np.asarray(np.exp(np.mean([forest.predict(unit) for forest in self.forests], axis=0)) - SHIFT)
+
+    def importances(self, dimensions: int) -> list[Estimate]:
+        shares = np.array([total_effects(forest.predict, dimensions) for forest in self.forests])
+        return [Estimate(*ends) for ends in np.quantile(shares, [0.5, 0.025, 0.975], axis=0).T.tolist()]
+
+
+def total_effects(function: Callable[[Array], Array], dimensions: int) -> Array:
+    """Each input's share of the variation that redrawing one input at a time causes over the unit cube."""
+    base, other = generator(0, "effects").random((2, PROBES, dimensions))
+    swapped = [np.where(np.arange(dimensions) == axis, other, base) for axis in range(dimensions)]
+    values = function(np.concatenate([base, *swapped])).reshape(dimensions + 1, PROBES)
+    effects = np.nansum((values[1:] - values[0]) ** 2, axis=1)
+    return np.asarray(effects / (effects.sum() or 1.0))

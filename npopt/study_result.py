@@ -1,0 +1,127 @@
+"""A finished search with its findings: what `npopt.run_study` returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npopt import narrative
+from npopt.errors import InputError
+from npopt.intervals import Estimate
+from npopt.results import Confirmation, Trial, pareto_front
+from npopt.settings.study import Settings
+from npopt.store.cell import CellRecord
+from npopt.verdict import Findings, Pick, Verdict, judge, with_interval
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    """`swept` holds this cell's values of the swept keys, and is empty outside a sweep."""
+
+    settings: Settings
+    swept: dict[str, Any]
+    label: str
+    trials: list[Trial]
+    confirmation: Confirmation
+    findings: Findings
+    report: Path
+
+    @classmethod
+    def load(cls, cell: CellRecord) -> "StudyResult":
+        confirmation, settings = cell.confirmation(), cell.settings
+        if confirmation is None:
+            raise InputError(
+                f"The study {settings.name} is not finished. Resume it with the command that started it."
+            )
+        trials = cell.trials()
+        findings = judge(settings, trials, confirmation)
+        return cls(settings, cell.swept, cell.label, trials, confirmation, findings, cell.report_page)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.findings.verdict
+
+    @property
+    def headline(self) -> str:
+        return narrative.headline(self.settings, self.findings)
+
+    @property
+    def measured_pick(self) -> Pick:
+        return self.findings.picks["measured"]
+
+    @property
+    def theory_pick(self) -> Pick | None:
+        return self.findings.picks.get("theory")
+
+    @property
+    def regret(self) -> Estimate | None:
+        return self.findings.regret
+
+    @property
+    def pareto_front(self) -> list[Trial]:
+        return pareto_front(self.trials)
+
+    @property
+    def gain_db(self) -> Estimate | None:
+        """How much less SNR the measured pick's median network needs than the classical detector."""
+        curves = self.confirmation.curves
+        classical, network = (curves[k].required_snr_db if k in curves else None for k in ("classical", "measured"))
+        return classical.minus(network) if classical and network else None
+
+    def against_classical(self) -> list[str]:
+        """One sentence on the gain over the classical detector, where both reach the operating point."""
+        if (gain_db := self.gain_db) is None:
+            return []
+        amount = gain_db if gain_db.value >= 0 else Estimate.exact(0.0).minus(gain_db)
+        return [
+            f"To reach the operating point, the measured pick's median network needs {amount:.2f} dB "
+            f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {self.confirmation.classical_name}."
+        ]
+
+    def __repr__(self) -> str:
+        return f"<StudyResult {self.settings.name} {self.label}: {self.headline}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `npopt run --json` prints."""
+        findings = self.findings
+        return {
+            "name": self.settings.name,
+            **({"settings": self.swept, "tsnr_range_db": findings.tsnr_range_db} if self.swept else {}),
+            "trials": len(self.trials),
+            "verdict": self.verdict,
+            "headline": self.headline,
+            **with_interval("regret", self.regret),
+            **with_interval("rank_correlation", findings.rank_correlation),
+            **with_interval("gain_db", self.gain_db),
+            "theory_pick": self.theory_pick and self.theory_pick.to_dict(),
+            "measured_pick": self.measured_pick.to_dict() | {"trial": self.confirmation.measured_trial},
+            "textbook_point": findings.picks["textbook"].to_dict(),
+            "ridge": [pick.to_dict() for pick in findings.ridge],
+            "advice": {
+                topic: {"outcome": advice.outcome, **with_interval("cost", advice.cost)}
+                for topic, advice in findings.advice.items()
+            },
+            "pareto_front": [trial.number for trial in self.pareto_front],
+            "report": str(self.report),
+        }
+
+
+def sweep_table(results: Sequence[StudyResult]) -> tuple[list[str], list[list[str]]]:
+    """The header and rows that set predicted against measured best TSNR for each cell of a sweep."""
+    header = ["cell", *(key.rpartition(".")[2] for key in results[0].swept), "predicted TSNR dB"]
+    header += ["measured TSNR dB [as good]", "ΔP_D of the pick", "regret", "verdict"]
+    rows = []
+    for index, result in enumerate(results):
+        theory, measured, close_db = result.theory_pick, result.measured_pick, result.findings.tsnr_range_db
+        rows.append(
+            [
+                str(index),
+                *map(str, result.swept.values()),
+                f"{theory.point.tsnr_db:.1f}" if theory else "undefined",
+                f"{measured.point.tsnr_db:.1f}" + (" [{:.1f}, {:.1f}]".format(*close_db) if close_db else ""),
+                f"{measured.delta_pd:.3f}",
+                f"{theory.regret:.3f}" if theory else "",
+                result.verdict,
+            ]
+        )
+    return header, rows

@@ -1,0 +1,34 @@
+"""Where MLflow is, and the environment that keeps it quiet and local."""
+
+import os
+from pathlib import Path
+
+MLFLOW_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_DISABLE_AGENT_HINT": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+
+
+def default_database(root: Path) -> Path:
+    """The file that a bare `mlflow ui` opens."""
+    return root / "mlflow.db"
+
+
+def sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{path.as_posix()}"
+
+
+def chosen_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def optuna_url() -> str | None:
+    return os.environ.get("NPOPT_OPTUNA_STORAGE") or None
+
+
+def is_database(uri: str) -> bool:
+    """Whether npopt reaches MLflow's tables itself, and so keeps the artifacts too."""
+    return uri.startswith(("sqlite", "postgresql", "mysql", "mssql"))

@@ -1,0 +1,76 @@
+"""What each MLflow run holds."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+from npopt import narrative
+from npopt.results import Round, Trial
+from npopt.settings.reading import flattened
+from npopt.settings.study import Settings
+from npopt.study_result import StudyResult
+
+
+@dataclass
+class Entry:
+    params: dict[str, Any] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    tags: dict[str, Any] = field(default_factory=dict)
+    loss_curve: list[tuple[int, float]] = field(default_factory=list)
+
+
+def study_entry(settings: Settings) -> Entry:
+    """MLflow never lets a parameter change, so the settings that may change are tags."""
+    entry = Entry()
+    for key, value in flattened(settings.model_dump(mode="json", by_alias=True, exclude_none=True)):
+        if key != "scenario.source":
+            (entry.tags if key.startswith(("search.trials", "confirmation.")) else entry.params)[key] = value
+    return entry
+
+
+def trial_entry(settings: Settings, stored: Round, trial: Trial) -> Entry:
+    params = trial.point.parameters()
+    metrics = _numbers(trial.row(), skip={"number", *params})
+    if trial.log10_sensitivity is not None:
+        metrics["sensitivity"] = 10 ** min(trial.log10_sensitivity, 308)
+        # Wider targets lower the objective without limit; this product shows what is left.
+        metrics["log10_sensitivity_times_span"] = trial.log10_sensitivity + math.log10(trial.point.span)
+    tags = {
+        "npopt.origin": trial.origin,
+        "npopt.seeds": " ".join(str(network.seed) for network in trial.networks),
+        "npopt.environment": ", ".join(f"{name} {value}" for name, value in stored.environment.items()),
+    }
+    if trial.divergence:
+        tags["npopt.diverged"] = trial.divergence[:4000]
+    curves = [network.loss_curve for network in trial.networks if not network.diverged]
+    losses = list(map(statistics.median, zip(*curves, strict=False)))
+    steps = [settings.training.steps * (at + 1) // len(losses) for at in range(len(losses))]
+    return Entry(params | {"seed": settings.seed}, metrics, tags, list(zip(steps, losses, strict=True)))
+
+
+def pick_entries(result: StudyResult) -> dict[str, Entry]:
+    picks = {role: pick for role, pick in result.findings.picks.items() if role in narrative.PICK_NAMES}
+    return {
+        role: Entry(pick.point.parameters(), _numbers(pick.to_dict(), skip=set(pick.point.parameters())))
+        for role, pick in picks.items()
+    }
+
+
+def findings_entry(result: StudyResult) -> Entry:
+    summary = result.to_dict()
+    metrics = _numbers(summary)
+    for role, entry in pick_entries(result).items():
+        metrics |= {f"{role}_{name}": value for name, value in entry.metrics.items() if "delta_pd" in name}
+    use = f"Use {narrative.describe_point(result.measured_pick.point)}: ΔP_D {result.measured_pick.delta_pd:.3f}."
+    return Entry({}, metrics, {"npopt.verdict": result.verdict, "mlflow.note.content": f"{result.headline}\n\n{use}"})
+
+
+def _numbers(fields: dict[str, Any], skip: set[str] | None = None) -> dict[str, float]:
+    numbers: dict[str, float] = {}
+    for name, value in fields.items():
+        if name.endswith("_ci") and value:
+            numbers |= {name.replace("_ci", "_low"): value[0], name.replace("_ci", "_high"): value[1]}
+        elif isinstance(value, int | float) and name not in (skip or ()):
+            numbers[name] = value
+    return numbers

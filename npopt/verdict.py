@@ -1,0 +1,191 @@
+"""The statistics that turn a confirmation into findings. Only the final stage's networks enter them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from npopt.intervals import Z95, Estimate, median, proportion
+from npopt.results import Candidate, Confirmation, Trial
+from npopt.search_space import to_unit
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+
+Verdict = Literal["predicts", "does not predict", "inconclusive"]
+
+COLLAPSE_GAP = 0.05
+COLLAPSE_DEVIATIONS = 5
+BOUND_SHARE = 0.02
+
+
+def with_interval(name: str, estimate: Estimate | None) -> dict[str, Any]:
+    return {name: estimate and estimate.value, f"{name}_ci": estimate and list(estimate.ci)}
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A point of the final stage. `regret` is its ΔP_D minus the measured pick's, paired by seed."""
+
+    point: Point
+    log10_sensitivity: float | None
+    delta_pd: Estimate
+    regret: Estimate
+    mismatch: Estimate | None
+    seed_delta_pds: tuple[float, ...]
+    collapsed: int
+    diverged: int
+    on_bounds: tuple[str, ...]
+
+    @property
+    def collapse_rate(self) -> Estimate:
+        return proportion(self.collapsed, len(self.seed_delta_pds))
+
+    @property
+    def network_error(self) -> Estimate | None:
+        """The part of ΔP_D that a perfect network at this TSNR would not lose."""
+        return self.mismatch and self.delta_pd.minus(self.mismatch)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = self.point.parameters() | {"log10_sensitivity": self.log10_sensitivity}
+        for name in ("delta_pd", "regret", "mismatch", "network_error", "collapse_rate"):
+            fields |= with_interval(name, getattr(self, name))
+        return fields | {"collapsed": self.collapsed, "diverged": self.diverged, "on_bounds": list(self.on_bounds)}
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`cost` is the ΔP_D of the `advised` point minus that of the `other`, paired by seed."""
+
+    advised: Point
+    other: Point
+    cost: Estimate
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    verdict: Verdict
+    doubt: Literal["undefined", "flat", "straddles"] | None
+    picks: dict[str, Pick]
+    spread: float
+    rank_correlation: Estimate | None
+    advice: dict[str, Advice]
+    tsnr_range_db: tuple[float, float] | None
+
+    @property
+    def regret(self) -> Estimate | None:
+        return self.picks["theory"].regret if "theory" in self.picks else None
+
+    @property
+    def ridge(self) -> list[Pick]:
+        return [pick for role, pick in self.picks.items() if role.startswith("ridge")]
+
+
+def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmation) -> Findings:
+    final, margin = confirmation.final, confirmation.settings.margin
+    picks = {role: _pick(settings, candidate, final["measured"]) for role, candidate in final.items()}
+    filling = [trial for trial in trials if trial.origin == "space-filling"]
+    spread = float(np.ptp([trial.delta_pd.value for trial in filling or trials]))
+    verdict: Verdict = "inconclusive"
+    doubt: Literal["undefined", "flat", "straddles"] | None = None
+    if "theory" not in picks:
+        doubt = "undefined"
+    elif spread < margin:
+        doubt = "flat"
+    elif picks["theory"].regret.high < margin:
+        verdict = "predicts"
+    elif picks["theory"].regret.low > margin:
+        verdict = "does not predict"
+    else:
+        doubt = "straddles"
+    correlation = rank_correlation([t for t in filling if t.log10_sensitivity is not None])
+    return Findings(verdict, doubt, picks, spread, correlation, _advice(final, margin), _tsnr_range(picks, margin))
+
+
+def _delta_pds(candidate: Candidate) -> Any:
+    return np.array([network.delta_pd.value for network in candidate.networks])
+
+
+def paired_difference(first: Candidate, second: Candidate) -> Estimate:
+    """Each seed has its own measurement samples, so the spread over seeds holds the measurement error."""
+    return median(_delta_pds(first) - _delta_pds(second))
+
+
+def count_collapsed(delta_pds: Sequence[float]) -> int:
+    """Networks above their siblings' median by both 0.05 and five robust standard deviations."""
+    excess = np.asarray(delta_pds) - np.median(delta_pds)
+    deviation = 1.4826 * float(np.median(np.abs(excess)))
+    return int(np.sum(excess > max(COLLAPSE_GAP, COLLAPSE_DEVIATIONS * deviation)))
+
+
+def _pick(settings: Settings, candidate: Candidate, measured: Candidate) -> Pick:
+    values = tuple(_delta_pds(candidate).tolist())
+    # The optimal P_D is the same number for every seed, so its error does not show in their spread.
+    first = candidate.networks[0]
+    shared_error = math.sqrt(max(first.delta_pd.half_width**2 - first.pd.half_width**2, 0.0))
+    unit, ranges = to_unit(settings.space, candidate.point), settings.space.ranges()
+    return Pick(
+        point=candidate.point,
+        log10_sensitivity=candidate.log10_sensitivity,
+        delta_pd=median(values).widened(shared_error, shared_error),
+        regret=paired_difference(candidate, measured),
+        mismatch=candidate.mismatch,
+        seed_delta_pds=values,
+        collapsed=count_collapsed(values),
+        diverged=sum(bool(network.diverged) for network in candidate.networks),
+        on_bounds=tuple(name for name, at in unit.items() if name in ranges and min(at, 1 - at) <= BOUND_SHARE),
+    )
+
+
+def _ranks(values: Sequence[Any]) -> Any:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
+
+
+def rank_correlation(trials: Sequence[Trial]) -> Estimate | None:
+    """Spearman's ρ of the two objectives, with a Fisher interval of variance (1 + ρ²/2) / (n − 3)."""
+    if len(trials) < 5:
+        return None
+    ranks = _ranks([t.log10_sensitivity for t in trials]), _ranks([t.delta_pd.value for t in trials])
+    if min(map(np.ptp, ranks)) == 0:
+        return None
+    rho = float(np.corrcoef(*ranks)[0, 1])
+    # At ±1 the transform is infinite, so the interval starts from one swap of neighbouring ranks.
+    limit = 1 - 12 / (len(trials) ** 3 - len(trials))
+    centre = math.atanh(min(max(rho, -limit), limit))
+    reach = Z95 * math.sqrt((1 + rho**2 / 2) / (len(trials) - 3))
+    return Estimate(rho, min(math.tanh(centre - reach), rho), max(math.tanh(centre + reach), rho))
+
+
+def _advice(final: dict[str, Candidate], margin: float) -> dict[str, Advice]:
+    advice = {}
+    for topic, advised, other in (
+        ("tsnr", "textbook", "best-tsnr"),
+        ("more_h1", "more-h1", "fewer-h1"),
+        ("wider_targets", "wide-targets", "narrow-targets"),
+    ):
+        if other not in final or final[advised].log10_sensitivity is None:
+            continue
+        cost = paired_difference(final[advised], final[other])
+        if topic == "tsnr":
+            outcome = "holds" if cost.high < margin else "fails" if cost.low > margin else "inconclusive"
+        elif -margin < cost.low and cost.high < margin:
+            outcome = "makes no difference"
+        else:
+            outcome = "helps" if cost.high < 0 else "hurts" if cost.low > 0 else "inconclusive"
+        advice[topic] = Advice(final[advised].point, final[other].point, cost, outcome)
+    return advice
+
+
+def _tsnr_range(picks: dict[str, Pick], margin: float) -> tuple[float, float] | None:
+    """The span of the profiled TSNRs that are not shown to be worse than the pick by the margin."""
+    profile = [pick for role, pick in picks.items() if role.startswith("profile")]
+    if not profile:
+        return None
+    measured = picks["measured"].point
+    # Where the theory's pick differs in TSNR alone, it is one more point of the profile.
+    profile += [p for p in picks.values() if p.point.but(tsnr_db=measured.tsnr_db) == measured]
+    close_db = [pick.point.tsnr_db for pick in profile if pick.regret.low <= margin]
+    return min(close_db), max(close_db)
