@@ -4,20 +4,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from npopt.api import run_study
+    from npopt.api import export_detector, report_study, reproduce_study, run_study
+    from npopt.detector.detection import detect
+    from npopt.detector.recalibration import calibrate
     from npopt.errors import InputError, NpoptError
     from npopt.measurement.evaluation import Measurement, evaluate
     from npopt.scenarios import make_scenario
-    from npopt.scenarios.base import Scenario
 
-__all__ = ["InputError", "Measurement", "NpoptError", "Scenario", "evaluate", "make_scenario", "run_study"]
+__all__ = [
+    "InputError",
+    "Measurement",
+    "NpoptError",
+    "calibrate",
+    "detect",
+    "evaluate",
+    "export_detector",
+    "make_scenario",
+    "report_study",
+    "reproduce_study",
+    "run_study",
+]
 
 # Names load on first use, so that `npopt --help` and `npopt theory` never wait for torch.
 _HOMES = {
     "InputError": "errors",
     "Measurement": "measurement.evaluation",
     "NpoptError": "errors",
-    "Scenario": "scenarios.base",
+    "export_detector": "api",
+    "report_study": "api",
+    "reproduce_study": "api",
+    "calibrate": "detector.recalibration",
+    "detect": "detector.detection",
     "evaluate": "measurement.evaluation",
     "make_scenario": "scenarios",
     "run_study": "api",

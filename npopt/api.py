@@ -11,11 +11,13 @@ from npopt.execution import Placement
 from npopt.execution.workers import Workers
 from npopt.progress import Progress
 from npopt.settings.reading import load_study
+from npopt.store.files import write_whole
 from npopt.store.record import Record, find_record, writing
 from npopt.study_result import StudyResult
 from npopt.tracking.follower import Follower, catch_up
 
 if TYPE_CHECKING:
+    from npopt.detector.model import Facts
     from npopt.reproduction import Comparison
 
 
@@ -46,9 +48,12 @@ def run_study(
             _finish(record, pool, follower, progress)
             results = [StudyResult.load(cell) for cell in record.cells]
             if not record.report_page.exists():
+                from npopt.exporting import store_pick_detectors
                 from npopt.report import write_reports
 
-                progress.stage("Writing the report")
+                progress.stage("Writing the detector and the report")
+                for refusal in store_pick_detectors(record.cells, results, pool):
+                    progress.warn(refusal)
                 write_reports(record, results, pool, only_missing=True)
         progress.stage("Logging to MLflow")
     return results if loaded.is_sweep else results[0]
@@ -93,6 +98,28 @@ def reproduce_study(
     return comparisons
 
 
+def export_detector(
+    name: str,
+    out: str | os.PathLike[str],
+    trial: int | None = None,
+    cell: int | None = None,
+    *,
+    folder: str | os.PathLike[str] = ".",
+    progress: Progress | None = None,
+) -> "Facts":
+    """Write the best network of the measured pick, or of a trial, as ONNX. Returns its metadata."""
+    from npopt.detector.model import Detector, checked_model_path
+    from npopt.exporting import detector_content
+
+    record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
+    path = checked_model_path(out)
+    progress.stage("Calibrating the threshold")
+    with Placement(workers=1).start(record.study) as pool:
+        write_whole(path, detector_content(record.cell(cell), trial, pool))
+    catch_up([record], progress)
+    return Detector.load(path).facts
+
+
 def _finish(record: Record, workers: Workers, follower: Follower, progress: Progress) -> None:
     unfinished = [cell for cell in record.cells if not cell.confirmation()]
     if not unfinished:
@@ -106,5 +133,5 @@ def _finish(record: Record, workers: Workers, follower: Follower, progress: Prog
     for at, cell in enumerate(unfinished):
         progress.plan(sum(planned[at:]))
         progress.stage("Starting", cell.label)
-        finish_cell(cell, problems.load_problem(cell), workers, progress, follower.nudge)
+        finish_cell(cell, problems.solve_problem(cell, workers, progress), workers, progress, follower.nudge)
     progress.plan(0)

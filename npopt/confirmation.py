@@ -103,7 +103,7 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train, profile: bo
 
 def _contrasts(space: Space, textbook: Point) -> dict[str, Point]:
     """Pairs that differ from the textbook point in one thing, each testing one piece of advice."""
-    roles = {}
+    roles: dict[str, Point] = {}
     (low, high), searched = space.p_h1, space.searched()
     if "p_h1" in searched:
         fewer = textbook.p_h1 if textbook.p_h1 < high else low

@@ -10,7 +10,7 @@ from scipy import optimize
 from npopt.arrays import Array
 from npopt.intervals import Estimate
 from npopt.jobs import Problem
-from npopt.measurement.bench import Bench, ascending_scores, h1_pieces
+from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
 from npopt.measurement.roc import Scorer, Threshold, calibrate
 from npopt.results import Curves
 from npopt.scenarios import build_scenario
@@ -47,7 +47,7 @@ def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
         forms = [(at, form) for at in pfas.tolist() if (form := scenario.closed_form(at))]
         exact = tuple((at, Estimate.exact(float(form.pd(snr)))) for at, form in forms)
         return Curves(
-            roc=exact or roc(lambda z: scenario.log_likelihood_ratio(z.astype(float), float(snr))),
+            roc=exact or roc(optimal_scorer(scenario, snr_db)),
             pd_by_snr_db=tuple((at_db, problem.optimum.pd(at_db)) for at_db in grid_db),
         )
 

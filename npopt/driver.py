@@ -1,10 +1,10 @@
 """Take one cell from wherever it stopped to its confirmation."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
-from npopt.confirmation import confirm, planned_networks, stage_seeds
+from npopt.confirmation import Train, confirm, planned_networks, stage_seeds
 from npopt.execution.stacks import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.jobs import Problem
@@ -12,7 +12,7 @@ from npopt.progress import Progress
 from npopt.results import Round, Trial
 from npopt.search import Search
 from npopt.store.cell import CellRecord
-from npopt.theory.objective import objective_at
+from npopt.theory.objective import objective_at, objective_error_at
 from npopt.weights import Weights
 
 
@@ -28,29 +28,33 @@ def environment(workers: Workers) -> dict[str, str]:
     return workers.hardware.environment | {name: version(name) for name in ("optuna", "mlflow")}
 
 
+def run_round(search: Search, done: Sequence[Trial], train: Train) -> tuple[Trial, ...]:
+    settings, optimum, asked = search.settings, search.problem.optimum, search.ask(done)
+    outcomes = train([point for _, point in asked], stage_seeds(settings, "search", settings.search.replicates))
+    return tuple(
+        Trial(
+            number=len(done) + at,
+            origin=origin,
+            point=point,
+            log10_sensitivity=objective_at(optimum, point),
+            log10_sensitivity_error=objective_error_at(optimum, point),
+            mismatch=optimum.mismatch(point.tsnr_db),
+            networks=outcomes[at],
+        )
+        for at, (origin, point) in enumerate(asked)
+    )
+
+
 def finish_cell(
     cell: CellRecord, problem: Problem, workers: Workers, progress: Progress, saved: Callable[[], None]
 ) -> None:
     """`saved` is called whenever the record has grown."""
-    settings, optimum = cell.settings, problem.optimum
+    settings = cell.settings
     train = Dispatcher(problem, workers, progress.advance)
     search, trials, versions = Search(problem), cell.trials(), environment(workers)
-    seeds = stage_seeds(settings, "search", settings.search.replicates)
     while len(trials) < settings.search.trials:
         progress.stage(f"Searching, {len(trials)} of {settings.search.trials} trials", cell.label)
-        started_ms, asked = _now_ms(), search.ask(trials)
-        outcomes = train([point for _, point in asked], seeds)
-        finished = tuple(
-            Trial(
-                number=len(trials) + at,
-                origin=origin,
-                point=point,
-                log10_sensitivity=objective_at(optimum, point),
-                mismatch=optimum.mismatch(point.tsnr_db),
-                networks=outcomes[at],
-            )
-            for at, (origin, point) in enumerate(asked)
-        )
+        started_ms, finished = _now_ms(), run_round(search, trials, train)
         cell.add_round(Round(started_ms=started_ms, finished_ms=_now_ms(), environment=versions, trials=finished))
         trials += finished
         saved()

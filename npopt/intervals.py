@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -48,6 +48,11 @@ class Estimate(NamedTuple):
     def __format__(self, spec: str) -> str:
         spec = spec or ".4f"
         return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
+
+
+def with_interval(name: str, estimate: Estimate | None) -> dict[str, Any]:
+    """The two JSON fields of an estimate."""
+    return {name: estimate and estimate.value, f"{name}_ci": estimate and list(estimate.ci)}
 
 
 def proportion(hits: float, total: int) -> Estimate:

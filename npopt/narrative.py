@@ -32,7 +32,7 @@ def headline(settings: Settings, findings: Findings) -> str:
             f"{where}, the result is inconclusive: the likelihood ratio has an atom at the threshold at every "
             "TSNR of the space, so the paper's objective is undefined; higher TSNRs or a larger n would settle it."
         )
-    loses = f"its pick loses {regret:.3f} of P_D against the measured pick"
+    loses = f"the theory's pick loses {regret:.3f} of P_D against the measured pick"
     if findings.doubt == "flat":
         return (
             f"{where}, the result is inconclusive: the space-filling trials differ by {findings.spread:.3f}, "
@@ -47,9 +47,12 @@ def headline(settings: Settings, findings: Findings) -> str:
             if needed <= 1024
             else "the regret is so near the margin that only another confirmation.margin would settle it"
         )
-        return f"{where}, the result is inconclusive: the theory's {loses[4:]}, which spans the margin of {margin:g}; {remedy}."
+        return f"{where}, the result is inconclusive: {loses}, which spans the margin of {margin:g}; {remedy}."
     side = "under" if findings.verdict == "predicts" else "over"
-    return f"{where}, the paper's strategy {findings.verdict} the measured optimum: {loses}, {side} the margin of {margin:g}."
+    return (
+        f"{where}, the paper's strategy {findings.verdict} the measured optimum: {loses}, "
+        f"{side} the margin of {margin:g}."
+    )
 
 
 def evidence(findings: Findings) -> list[str]:

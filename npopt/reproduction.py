@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from npopt.driver import environment
-from npopt.errors import InputError
 from npopt.execution.stacks import Dispatcher, cut
 from npopt.execution.workers import Workers
 from npopt.intervals import Estimate, median_of
@@ -41,7 +40,7 @@ def reproduce(
     cells: Sequence[CellRecord], number: int | None, workers: Workers, progress: Progress
 ) -> Iterator[Comparison]:
     """Every trial and confirmation stage, or the trial of this number alone."""
-    plans = [(cell, list(_groups(cell)) if number is None else [_group_of(cell, number)]) for cell in cells]
+    plans = [(cell, list(_groups(cell)) if number is None else [_round_group(cell.round_of(number))]) for cell in cells]
     progress.plan(sum(len(item.networks) for _, groups in plans for _, group in groups for _, item in group))
     for cell, groups in plans:
         problem = load_problem(cell)
@@ -66,13 +65,6 @@ def reproduce(
 
 def _round_group(stored: Round) -> Group:
     return stored.environment, [(f"trial {trial.number}", trial) for trial in stored.trials]
-
-
-def _group_of(cell: CellRecord, number: int) -> Group:
-    count = cell.trial_count()
-    if not 0 <= number < count:
-        raise InputError(f"--trial {number}: the study has {count} trials, numbered from 0.")
-    return _round_group(next(cell.rounds(number)))
 
 
 def _groups(cell: CellRecord) -> Iterator[Group]:

@@ -36,6 +36,7 @@ class Trial(Stored):
     origin: Origin
     point: Point
     log10_sensitivity: float | None
+    log10_sensitivity_error: float | None = None
     mismatch: Estimate | None = None
     networks: tuple[Outcome, ...]
 
@@ -58,7 +59,8 @@ class Trial(Stored):
         for name in ("delta_pd", "pd", "loss_db", "pfa_at_eta_net"):
             values = [value for network in self.networks if (value := getattr(network, name))]
             medians[name] = median_of(values) if values and not self.failed else None
-        return medians | {"mismatch": self.mismatch}
+        own = self.delta_pd.minus(self.mismatch) if self.mismatch and not self.failed else None
+        return medians | {"mismatch": self.mismatch, "network_error": own}
 
     def row(self) -> dict[str, Any]:
         """The trial as flat columns, as `npopt trials` prints it and MLflow logs it."""
@@ -68,6 +70,7 @@ class Trial(Stored):
             "origin": self.origin,
             **self.point.parameters(),
             "log10_sensitivity": self.log10_sensitivity,
+            "log10_sensitivity_error": self.log10_sensitivity_error,
         }
         for name, estimate in self.measured().items():
             row |= zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True)

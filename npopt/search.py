@@ -36,13 +36,20 @@ def _quiet_optuna() -> Iterator[None]:
 
 
 class Search:
-    """Trial 0 is the textbook point, the next `space_filling` are Sobol points, and the rest adapt."""
+    """Trial 0 is the textbook point, the next `space_filling` are Sobol points, and the rest adapt.
+
+    The verdict rests on finding the measured optimum, which is just one end of the Pareto front. So with
+    `alternate`, odd-numbered trials are suggested for ΔP_D alone.
+    """
 
     def __init__(
-        self, problem: Problem, sampler: Callable[[int], optuna.samplers.BaseSampler] = default_sampler
+        self,
+        problem: Problem,
+        sampler: Callable[[int], optuna.samplers.BaseSampler] = default_sampler,
+        alternate: bool = True,
     ) -> None:
         self.problem, self.settings, self.space = problem, problem.settings, problem.settings.space
-        self._sampler = sampler
+        self._sampler, self._alternate = sampler, alternate
         self._shown: list[Trial] = []
         self._seen = 0
         choices = self.space.choices()
@@ -60,7 +67,8 @@ class Search:
         numbers = range(first, min(first + search.round_size, search.trials))
         asked: list[tuple[Origin, Point]] = []
         with _quiet_optuna():
-            study = self._study(done, first)
+            self._catch_up(done, first)
+            studies = [self._study(first, objectives) for objectives in (2, 1)[: 1 + self._alternate]]
             for number in numbers:
                 if number == 0:
                     asked.append(("textbook", self._textbook()))
@@ -68,18 +76,21 @@ class Search:
                     unit = dict(zip(self._distributions, self._sobol[number - 1], strict=False))
                     asked.append(("space-filling", from_unit(self.space, unit)))
                 else:
-                    asked.append(("adaptive", from_unit(self.space, study.ask(self._distributions).params)))
+                    unit = studies[number % len(studies)].ask(self._distributions).params
+                    asked.append(("adaptive", from_unit(self.space, unit)))
         return asked[len(done) - first :]
 
-    def _study(self, done: Sequence[Trial], first: int) -> optuna.Study:
-        """A study that has been told the trials before this round."""
-        # Thinning round by round gives a resumed study the same history as an unbroken one.
+    def _catch_up(self, done: Sequence[Trial], first: int) -> None:
+        """Thinning round by round gives a resumed study the same history as an unbroken one."""
         while self._seen < first:
             newest = done[self._seen : self._seen + self.settings.search.round_size]
             self._seen += len(newest)
             self._shown = self._thinned([*self._shown, *newest])
-        sampler = self._sampler(derive(self.settings.seed, "sampler", first) % 2**32)
-        study = optuna.create_study(directions=["minimize", "minimize"], sampler=sampler)
+
+    def _study(self, first: int, objectives: int) -> optuna.Study:
+        """A study that has been told the trials before this round."""
+        sampler = self._sampler(derive(self.settings.seed, "sampler", first, objectives) % 2**32)
+        study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
         # An undefined sensitivity ranks behind every defined one.
         worst = 1 + max((t.log10_sensitivity for t in self._shown if t.log10_sensitivity is not None), default=0)
         for trial in self._shown:
@@ -88,7 +99,7 @@ class Search:
                 optuna.trial.create_trial(
                     params=to_unit(self.space, trial.point),
                     distributions=self._distributions,
-                    values=[analytic, trial.delta_pd.value],
+                    values=[analytic, trial.delta_pd.value][-objectives:],
                 )
             )
         return study

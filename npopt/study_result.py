@@ -7,11 +7,11 @@ from typing import Any
 
 from npopt import narrative
 from npopt.errors import InputError
-from npopt.intervals import Estimate
+from npopt.intervals import Estimate, with_interval
 from npopt.results import Confirmation, Trial, pareto_front
 from npopt.settings.study import Settings
 from npopt.store.cell import CellRecord
-from npopt.verdict import Findings, Pick, Verdict, judge, with_interval
+from npopt.verdict import Findings, Pick, Verdict, judge
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,9 +30,7 @@ class StudyResult:
     def load(cls, cell: CellRecord) -> "StudyResult":
         confirmation, settings = cell.confirmation(), cell.settings
         if confirmation is None:
-            raise InputError(
-                f"The study {settings.name} is not finished. Resume it with the command that started it."
-            )
+            raise InputError(f"The study {settings.name} is not finished. Resume it with the command that started it.")
         trials = cell.trials()
         findings = judge(settings, trials, confirmation)
         return cls(settings, cell.swept, cell.label, trials, confirmation, findings, cell.report_page)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from npopt.intervals import Z95, Estimate, median, proportion
+from npopt.intervals import Z95, Estimate, median, proportion, with_interval
 from npopt.results import Candidate, Confirmation, Trial
 from npopt.search_space import to_unit
 from npopt.settings.space import Point
@@ -18,10 +18,6 @@ Verdict = Literal["predicts", "does not predict", "inconclusive"]
 COLLAPSE_GAP = 0.05
 COLLAPSE_DEVIATIONS = 5
 BOUND_SHARE = 0.02
-
-
-def with_interval(name: str, estimate: Estimate | None) -> dict[str, Any]:
-    return {name: estimate and estimate.value, f"{name}_ci": estimate and list(estimate.ci)}
 
 
 @dataclass(frozen=True)
@@ -51,7 +47,11 @@ class Pick:
         fields = self.point.parameters() | {"log10_sensitivity": self.log10_sensitivity}
         for name in ("delta_pd", "regret", "mismatch", "network_error", "collapse_rate"):
             fields |= with_interval(name, getattr(self, name))
-        return fields | {"collapsed": self.collapsed, "diverged": self.diverged, "on_bounds": list(self.on_bounds)}
+        return fields | {
+            "collapsed": self.collapsed,
+            "diverged": self.diverged,
+            "on_bounds": list(self.on_bounds),
+        }
 
 
 @dataclass(frozen=True)

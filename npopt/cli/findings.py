@@ -38,7 +38,12 @@ def _show_one(result: StudyResult) -> None:
         ),
     )
     advice = [f"{name}: {outcome} ({detail})." for name, outcome, detail in narrative.advice(findings)]
-    for line in (*narrative.evidence(findings), *result.against_classical(), *advice, *narrative.cautions(findings)):
+    for line in (
+        *narrative.evidence(findings),
+        *result.against_classical(),
+        *advice,
+        *narrative.cautions(findings),
+    ):
         out.print(f"- {line}")
     front = result.pareto_front
     shown = sorted({round(at * (len(front) - 1) / (MOST_FRONT_ROWS - 1)) for at in range(MOST_FRONT_ROWS) if front})

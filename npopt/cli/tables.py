@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from npopt.results import Trial
     from npopt.store.record import Record
 
+_AGREEMENT = {True: "agrees", False: "DIFFERS"}
+
 
 def print_trials(title: str | None, trials: Sequence["Trial"]) -> None:
     if not trials:
@@ -91,8 +93,7 @@ def show_reproduction(comparisons: Sequence["Comparison"], as_json: bool) -> Non
         None,
         ["", "stored ΔP_D", "new ΔP_D", "difference", "tolerance", ""],
         (
-            [c.subject, f"{c.stored}", f"{c.new}", f"{c.difference:.1e}", f"{c.tolerance:.1e}"]
-            + ["agrees" if c.agrees else "DIFFERS"]
+            [c.subject, f"{c.stored}", f"{c.new}", f"{c.difference:.1e}", f"{c.tolerance:.1e}", _AGREEMENT[c.agrees]]
             for c in comparisons
         ),
     )

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
@@ -10,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 
 from npopt.progress import Progress
+
+LINE_PERIOD_S = 10
 
 
 def console(stderr: bool = False) -> Console:
@@ -32,7 +35,7 @@ def print_table(title: str | None, header: Sequence[str], rows: Iterable[Sequenc
 
 
 class ProgressBar(Progress):
-    """A bar on standard error. Where that is not a terminal, a line at each tenth of the work."""
+    """A bar on standard error. Where that is not a terminal, a line every few seconds."""
 
     def __init__(self) -> None:
         self._console = console(stderr=True)
@@ -51,13 +54,16 @@ class ProgressBar(Progress):
             disable=not self._console.is_terminal,
         )
         self._id = self._bar.add_task("", total=None, visible=False)
-        self._tenths = 0
+        self._last_line_s = time.monotonic()
 
     def __enter__(self) -> Self:
         self._bar.start()
+        # Standard output is kept for the result, whatever a user's scenario prints meanwhile.
+        self._stdout, sys.stdout = sys.stdout, sys.stderr
         return self
 
     def __exit__(self, *_: object) -> None:
+        sys.stdout = self._stdout
         if self._console.is_terminal:
             self._bar.stop()
 
@@ -70,8 +76,9 @@ class ProgressBar(Progress):
     def advance(self, units: int) -> None:
         self._bar.advance(self._id, units)
         task = self._bar.tasks[0]
-        if not self._console.is_terminal and task.percentage // 10 > self._tenths and task.time_remaining:
-            self._tenths = int(task.percentage // 10)
+        due = time.monotonic() > self._last_line_s + LINE_PERIOD_S
+        if due and task.time_remaining and not self._console.is_terminal:
+            self._last_line_s = time.monotonic()
             self._console.print(f"{task.percentage:3.0f}%  {task.time_remaining:.0f} s left  {task.description}")
 
     def warn(self, message: str) -> None:

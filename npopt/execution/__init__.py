@@ -1,11 +1,13 @@
 """Where stacks run: local processes, or a Ray cluster."""
 
+import importlib.util
 import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 from npopt.errors import InputError
+from npopt.execution.cluster import RayWorkers
 from npopt.execution.local import LocalWorkers
 from npopt.execution.workers import Workers
 from npopt.settings.study import Study
@@ -29,6 +31,14 @@ class Placement:
 
     @contextmanager
     def start(self, study: Study) -> Iterator[Workers]:
+        if self.ray:
+            if self.workers and self.ray != "local":
+                raise InputError("--workers has no effect on a Ray cluster, which lends all that it has; drop one.")
+            if not importlib.util.find_spec("ray"):
+                raise InputError("--ray needs Ray. Install npopt with its extra: pip install '.[ray]'.")
+            with closing(RayWorkers(self.ray, self.device, self.workers)) as cluster:
+                yield cluster
+            return
         # More workers than a stage has stacks would only take memory.
         most_useful = max(
             max(s.search.round_size * s.search.replicates // 4, 2 * s.confirmation.seeds)

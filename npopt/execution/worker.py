@@ -46,7 +46,11 @@ def describe(_: None, device: str) -> Hardware:
         memory_bytes, processor = torch.cuda.mem_get_info(device)[0], torch.cuda.get_device_name(device)
     else:
         raise InputError(f"--device {device}: torch finds no such GPU here; use --device cpu.")
-    environment = {"device": device.partition(":")[0], "processor": processor, "python": platform.python_version()}
+    environment = {
+        "device": device.partition(":")[0],
+        "processor": processor,
+        "python": platform.python_version(),
+    }
     return Hardware(device, memory_bytes, environment | {name: version(name) for name in LIBRARIES})
 
 

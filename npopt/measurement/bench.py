@@ -19,6 +19,8 @@ from npopt.seeds import generator
 TRUSTED_ERROR = 0.2
 # A region is out of the mixture's sight when one sample there would carry this share of the P_FA.
 BLIND_WEIGHT = 0.05
+# Scouts are few and related, so the share of them out of sight can fall well short of the truth.
+BLIND_CAUTION = 3
 KEPT_VALUES = 20_000_000
 POPULATION_VALUES = 4_000_000
 # The most random values that one method may draw for one scorer: about 15 s of a core.
@@ -31,6 +33,19 @@ class Reading:
     pd: Estimate
     calibration: Calibration
     null: NullScores
+
+
+def optimal_scorer(scenario: Scenario, snr_db: float) -> Scorer:
+    """The log likelihood ratio, rounded so that the values of an atom tie exactly."""
+    snr = float(linear(snr_db))
+
+    def score(z: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            ratio = scenario.log_likelihood_ratio(z.astype(np.float64), snr)
+        # NaN is a row that neither hypothesis can produce.
+        return np.where(np.isnan(ratio), -np.inf, np.round(ratio, 10))
+
+    return score
 
 
 def h1_pieces(scenario: Scenario, snr_db: float, rows: int, rng: np.random.Generator) -> Iterator[Array]:
@@ -51,13 +66,15 @@ def weighted_scores(score: Scorer, pieces: Iterable[tuple[Array, Array]]) -> Nul
 class Bench:
     """Every scorer measured on one bench starts from the same `samples` rows, half for each hypothesis."""
 
-    def __init__(self, scenario: Scenario, pfa: float, snr_db: float, samples: int, precision: float, seed: int) -> None:
+    def __init__(
+        self, scenario: Scenario, pfa: float, snr_db: float, samples: int, precision: float, seed: int
+    ) -> None:
         self.scenario, self.pfa, self.snr_db, self.seed = scenario, pfa, snr_db, seed
         self.rows, self.precision = samples // 2, precision
         # Enough that counting under H1 takes a quarter of the allowed variance at most.
         self._h1_rows = max(self.rows, math.ceil((Z95 / precision) ** 2))
         self.mixture = Mixture(scenario, pfa, float(linear(snr_db)))
-        self.walk = walk_for(scenario)
+        self.walk = walk_for(scenario, generator(seed, "walk"))
         self._budget_rows = min(BUDGET_VALUES // scenario.features, BUDGET_ROWS)
         self._kept: tuple[list[tuple[Array, Array]], list[Array]] | None = None
 
@@ -77,15 +94,18 @@ class Bench:
             return self._kept[1]
         return h1_pieces(self.scenario, self.snr_db, self._h1_rows, generator(self.seed, "h1"))
 
-    def measure(self, score: Scorer) -> Reading:
-        """P_D, with a 95% half-width of `precision` or less unless the budget runs out first."""
+    def measure(self, score: Scorer, pfa_error: float = TRUSTED_ERROR) -> Reading:
+        """P_D within the bench's precision, at a P_FA within the relative standard error `pfa_error`.
+
+        If the budget runs out first, the intervals are wider, and say so.
+        """
         h1 = ascending_scores(score, self._h1())
         null, calibration = self._by_mixture(score, self.rows)
 
         def shortfall(candidate: Calibration) -> float:
             """How many times as many samples under H0 the precision needs."""
             width = candidate.threshold_half_width(h1) / (0.85 * self.precision)
-            return max(width, candidate.relative_error / TRUSTED_ERROR) ** 2
+            return max(width, candidate.relative_error / pfa_error) ** 2
 
         needed = shortfall(calibration)
         if 1 < needed <= 4 and calibration.relative_error <= TRUSTED_ERROR:
@@ -106,22 +126,20 @@ class Bench:
     def _by_mixture(self, score: Scorer, rows: int) -> tuple[NullScores, Calibration]:
         """The mixture cannot see what it misses, so scouts sent by splitting check where the alarms are."""
         null = weighted_scores(score, self._h0(rows))
-        scouts = min(max(self.rows // 200, 250), self._population())
+        scouts = min(max(self.rows // 100, 250), self._population())
         _, z, scores = split(score, self.walk, self.pfa, scouts, generator(self.seed, "scouts"))
         alarms = z[scores > null.threshold(self.pfa).value]
         expected_error = 0.0
         if len(alarms):
             shares = self.mixture.weights(alarms) / (rows * self.pfa)
             blind = shares > BLIND_WEIGHT
-            expected_error = math.hypot(math.sqrt(np.mean(shares * ~blind)), float(np.mean(blind)))
+            expected_error = math.hypot(math.sqrt(np.mean(shares * ~blind)), BLIND_CAUTION * float(np.mean(blind)))
         return null, calibrate(null, self.pfa, expected_error)
 
     def _population(self) -> int:
         return min(POPULATION_VALUES // self.scenario.features, 2000)
 
-    def _by_splitting(
-        self, score: Scorer, shortfall: Callable[[Calibration], float]
-    ) -> tuple[NullScores, Calibration]:
+    def _by_splitting(self, score: Scorer, shortfall: Callable[[Calibration], float]) -> tuple[NullScores, Calibration]:
         rng, particles = generator(self.seed, "splitting"), self._population()
         most_runs = max(self._budget_rows // (particles * levels(self.pfa) * self.walk.moves), 2)
         runs: list[NullScores] = []

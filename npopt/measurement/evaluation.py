@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,9 +10,11 @@ import torch
 from npopt.arrays import Array
 from npopt.errors import InputError
 from npopt.intervals import Estimate
-from npopt.measurement.bench import Bench
+from npopt.measurement.bench import Bench, Reading, optimal_scorer
 from npopt.measurement.roc import Scorer
-from npopt.scenarios.base import Scenario, linear
+from npopt.scenarios.base import linear
+from npopt.scenarios.custom import as_scenario
+from npopt.seeds import derive
 from npopt.settings.fields import Decibels, Pfa, Precision, SampleCount, Seed, Table
 from npopt.settings.messages import validated
 
@@ -41,7 +44,7 @@ class _Request(Table):
 
 def evaluate(
     score: Callable[[torch.Tensor], torch.Tensor],
-    scenario: Scenario,
+    scenario: Any,
     *,
     pfa: float,
     snr_db: float,
@@ -51,20 +54,35 @@ def evaluate(
 ) -> Measurement:
     """P_D of `score` at a true false-alarm probability `pfa`, and its loss against the optimal detector.
 
-    `score` maps a float32 tensor [rows, features] to one number a row, higher meaning H1. `samples` rows
+    `score` maps a float32 tensor [rows, features] to one number a row, higher meaning H1. `scenario` comes
+    from `make_scenario`, or is an object with `features`, `sample` and `log_density`. `samples` rows
     are drawn first, and more until the half-width of the intervals is `precision` or less.
     """
     asked = validated(
         _Request, {"pfa": pfa, "snr_db": snr_db, "seed": seed, "samples": samples, "precision": precision}
     )
-    bench = Bench(scenario, asked.pfa, asked.snr_db, asked.samples, asked.precision, asked.seed)
-    reading = bench.measure(_checked(score))
-    form = scenario.closed_form(asked.pfa)
-    assert form is not None
-    delta_pd = Estimate.exact(float(form.pd(linear(snr_db)))).minus(reading.pd)
+    scenario = as_scenario(scenario)
+
+    def measure(scorer: Scorer, share: float, label: str) -> Reading:
+        sizes = asked.samples, share * asked.precision
+        return Bench(scenario, asked.pfa, asked.snr_db, *sizes, derive(asked.seed, label)).measure(scorer)
+
+    if form := scenario.closed_form(asked.pfa):
+        reading = measure(_checked(score), 1.0, "scorer")
+        optimal = Estimate.exact(float(form.pd(linear(asked.snr_db))))
+    else:
+        # Two independent errors, whose shares of the precision add up to it in quadrature.
+        reading = measure(_checked(score), 0.9, "scorer")
+        optimal = measure(optimal_scorer(scenario, asked.snr_db), 0.4, "optimal").pd
+    delta_pd = optimal.minus(reading.pd)
     threshold = reading.calibration.threshold
     return Measurement(
-        reading.pd.value, reading.pd.ci, delta_pd.value, delta_pd.ci, float(threshold.value), threshold.tie_share
+        reading.pd.value,
+        reading.pd.ci,
+        delta_pd.value,
+        delta_pd.ci,
+        float(threshold.value),
+        threshold.tie_share,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from npopt.arrays import Array
 from npopt.intervals import Z95, Estimate, proportion
@@ -69,7 +70,17 @@ class NullScores:
             return 0.0, 1.0
         if self.families is not None:
             terms = np.bincount(self.families[:reach], terms)
-        return total, math.sqrt(max(float(np.square(terms / total).sum()) - 1 / self.draws, 0.0))
+        squares = np.square(terms / total)
+        variance = float(squares.sum())
+        # When a few terms make up the variance it is itself uncertain: Student's t, by Satterthwaite's count.
+        freedom = max(variance**2 / float(np.square(squares).sum()), 2.0)
+        return total, math.sqrt(max(variance - 1 / self.draws, 0.0)) * float(special.stdtrit(freedom, 0.975)) / Z95
+
+    def atom(self, value: float) -> float:
+        """The probability of exactly this score, if several independent draws met there; else 0."""
+        tied = slice(*self._count_above(value))
+        draws = len(self.weights[tied]) if self.families is None else len(np.unique(self.families[tied]))
+        return float(self.weights[tied].sum()) if draws >= 5 else 0.0
 
     def pfa(self, threshold: Threshold) -> Estimate:
         """P_FA at any threshold. Past the reach of the samples, the interval is only an upper bound."""

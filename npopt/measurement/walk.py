@@ -6,7 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from npopt.arrays import Array
-from npopt.scenarios.base import AdditiveScenario, Scenario
+from npopt.scenarios.base import AdditiveScenario, Scenario, energy
+from npopt.seeds import normals
 
 
 class Walk(Protocol):
@@ -23,7 +24,7 @@ class Walk(Protocol):
 
 def _crank_nicolson(states: Array, stride: float, rng: np.random.Generator) -> Array:
     """A step that preserves the standard normal in any number of dimensions."""
-    proposed = rng.standard_normal(states.shape, dtype=np.float32)
+    proposed = normals(rng, *states.shape)
     proposed *= stride
     proposed += math.sqrt(1 - stride**2) * states
     return proposed
@@ -38,7 +39,7 @@ class LatentWalk:
         self.scenario = scenario
 
     def start(self, rows: int, rng: np.random.Generator) -> Array:
-        return rng.standard_normal((rows, self.scenario.latent_features), dtype=np.float32)
+        return normals(rng, rows, self.scenario.latent_features)
 
     def step(self, states: Array, stride: float, rng: np.random.Generator) -> tuple[Array, bool]:
         return _crank_nicolson(states, stride, rng), True
@@ -47,6 +48,47 @@ class LatentWalk:
         return self.scenario.noise_from(states)
 
 
-def walk_for(scenario: Scenario) -> Walk:
-    assert isinstance(scenario, AdditiveScenario)
-    return LatentWalk(scenario)
+class MetropolisWalk:
+    """For a scenario that gives only samples and densities. States are standardised observations.
+
+    Most steps suit Gaussian noise. The rest jump in one feature or rescale the whole row, which is how
+    impulsive and compound noise make their false alarms.
+    """
+
+    moves = 10
+    JUMP_SHARE = RESCALE_SHARE = 0.15
+
+    def __init__(self, scenario: Scenario, rng: np.random.Generator) -> None:
+        self.scenario = scenario
+        noise = scenario.sample(max(4096, 4 * scenario.features), 0.0, rng)
+        self._mean, self._deviation = noise.mean(axis=0), noise.std(axis=0)
+
+    def start(self, rows: int, rng: np.random.Generator) -> Array:
+        return np.asarray((self.scenario.sample(rows, 0.0, rng) - self._mean) / self._deviation, dtype=float)
+
+    def step(self, states: Array, stride: float, rng: np.random.Generator) -> tuple[Array, Array]:
+        rows, features = states.shape
+        proposed = _crank_nicolson(states, stride, rng).astype(float)
+        log_correction = (energy(proposed) - energy(states)) / 2
+        kind = rng.random(rows)
+        jumps, rescaled = (
+            np.flatnonzero(kind < self.JUMP_SHARE),
+            np.flatnonzero(kind > 1 - self.RESCALE_SHARE),
+        )
+        proposed[jumps], log_correction[jumps] = states[jumps], 0.0
+        proposed[jumps, rng.integers(features, size=len(jumps))] += 2 * rng.standard_cauchy(len(jumps))
+        log_factors = rng.standard_normal(len(rescaled)) * rng.choice([features**-0.5, 0.5], len(rescaled))
+        proposed[rescaled] = states[rescaled] * np.exp(log_factors)[:, None]
+        log_correction[rescaled] = features * log_factors
+        new, old = (self.scenario.log_density(self._mean + self._deviation * s, 0.0) for s in (proposed, states))
+        accepted = -rng.standard_exponential(rows) < new - old + log_correction
+        # The scorer is never shown a row that H0 could not produce.
+        proposed[~accepted] = states[~accepted]
+        return proposed, accepted
+
+    def observe(self, states: Array) -> Array:
+        return np.asarray(self._mean + self._deviation * states, dtype=np.float32)
+
+
+def walk_for(scenario: Scenario, rng: np.random.Generator) -> Walk:
+    return LatentWalk(scenario) if isinstance(scenario, AdditiveScenario) else MetropolisWalk(scenario, rng)

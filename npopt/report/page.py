@@ -35,7 +35,13 @@ def render_cell(job: tuple[Problem, StudyResult], _device: str) -> Rendered:
 def render_sweep(results: Sequence[StudyResult]) -> Rendered:
     header, rows = sweep_table(results)
     verdicts = Counter(result.verdict for result in results)
-    context = {"results": results, "header": header, "rows": rows, "verdicts": verdicts, "narrative": narrative}
+    context = {
+        "results": results,
+        "header": header,
+        "rows": rows,
+        "verdicts": verdicts,
+        "narrative": narrative,
+    }
     summary = list(map(_portable, results))
     return _render("sweep.html", [sweep_figure(results)], summary, name=results[0].settings.name, **context)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -54,7 +55,9 @@ def _curves(axes: Axes, result: StudyResult, field: str) -> None:
     for role, curves in result.confirmation.curves.items():
         if points := [(x, *estimate) for x, estimate in getattr(curves, field)]:
             x, value, low, high = np.array(points).T
-            style = ROLES[role] | ({"label": result.confirmation.classical_name.capitalize()} if role == "classical" else {})
+            style: dict[str, Any] = ROLES[role] | (
+                {"label": result.confirmation.classical_name.capitalize()} if role == "classical" else {}
+            )
             axes.plot(x, np.where(value > 0, value, np.nan), markersize=3, lw=1.1, **style)
             axes.fill_between(x, low, high, color=style["color"], alpha=0.18, lw=0)
 

@@ -141,7 +141,8 @@ def _maps(problem: Problem, result: StudyResult, surrogate: Surrogate, figure: F
         for style, each in _picks(result):
             axes.plot(each.point.tsnr_db, each.point.p_h1, clip_on=False, **style)
         rescale(axes, "y", "logit")
-        axes.set(title=title, xlabel=PARAMETER_LABELS["tsnr_db"], xlim=space.tsnr_db, ylim=space.p_h1)
+        axes.set_title(title, pad=10)
+        axes.set(xlabel=PARAMETER_LABELS["tsnr_db"], xlim=space.tsnr_db, ylim=space.p_h1)
         axes.grid(visible=False)
     left.set_ylabel(PARAMETER_LABELS["p_h1"])
     shared_legend(figure, left)
@@ -173,9 +174,22 @@ def _importances(problem: Problem, surrogate: Surrogate, figure: Figure) -> None
         return log10_sensitivity(problem.optimum, *np.array([(p.tsnr_db, p.p_h1, p.span) for p in points]).T)
 
     axes, rows, measured = figure.subplots(), np.arange(len(names)), surrogate.importances(len(names))
-    axes.barh(rows - 0.2, total_effects(analytic, len(names)), 0.38, color=ROLES["theory"]["color"], label="Predicted")
+    axes.barh(
+        rows - 0.2,
+        total_effects(analytic, len(names)),
+        0.38,
+        color=ROLES["theory"]["color"],
+        label="Predicted",
+    )
     shares = [share.value for share in measured]
-    axes.barh(rows + 0.2, shares, 0.38, xerr=error_bars(measured), color=ROLES["measured"]["color"], label="Measured")
+    axes.barh(
+        rows + 0.2,
+        shares,
+        0.38,
+        xerr=error_bars(measured),
+        color=ROLES["measured"]["color"],
+        label="Measured",
+    )
     axes.set_yticks(rows, [PARAMETER_LABELS.get(name, name) for name in names])
     axes.set(xlim=(0, 1), xlabel="Share of the variation")
     axes.invert_yaxis()

@@ -21,7 +21,13 @@ ROLES: dict[str, dict[str, Any]] = {
     "optimal": {"color": "#222222", "marker": "", "label": "Optimal detector"},
 }
 ANALYTIC, MEASURED = "log₁₀ |∂P_FA/∂η_net|", "ΔP_D"
-PARAMETER_LABELS = {"tsnr_db": "TSNR (dB)", "p_h1": "P(H1)", "span": "t_H1 − t_H0", "t_h0": "t_H0", "t_h1": "t_H1"}
+PARAMETER_LABELS = {
+    "tsnr_db": "TSNR (dB)",
+    "p_h1": "P(H1)",
+    "span": "t_H1 − t_H0",
+    "t_h0": "t_H0",
+    "t_h1": "t_H1",
+}
 
 _STYLE: Any = {
     "font.size": 9,

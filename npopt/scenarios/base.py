@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from npopt.arrays import Array
+from npopt.seeds import normals
 
 
 def linear(snr_db: ArrayLike) -> Array:
@@ -33,6 +34,8 @@ class Scenario(ABC):
     """A detection problem. `snr` is linear, and 0 means noise alone (H0)."""
 
     features: int
+    is_complex = False
+    """Whether the features are the real parts of complex samples, followed by their imaginary parts."""
     classical_name = "energy detector"
 
     @abstractmethod
@@ -65,7 +68,7 @@ class AdditiveScenario(Scenario):
     latent_features: int
 
     @abstractmethod
-    def noise_from(self, normals: Array) -> Array:
+    def noise_from(self, latent: Array) -> Array:
         """Map [rows, latent_features] standard normals to [rows, features] of noise."""
 
     @abstractmethod
@@ -73,5 +76,5 @@ class AdditiveScenario(Scenario):
         """The signal at an SNR of 1."""
 
     def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
-        noise = self.noise_from(rng.standard_normal((rows, self.latent_features), dtype=np.float32))
+        noise = self.noise_from(normals(rng, rows, self.latent_features))
         return noise + float(snr) ** 0.5 * self.signal(rows, rng) if snr else noise

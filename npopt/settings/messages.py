@@ -94,7 +94,7 @@ def syntax_advice(text: str, complaint: str) -> str:
     causes = {
         r'^(---|\{|- |"?[\w.-]+"?\s*:)': "This looks like YAML or JSON; a study file is TOML: key = value",
         r"=\s*[-+]?\d+,\d": "That is a decimal comma or a thousands separator; write 0.5 and 100_000",
-        r"[“”‘’−–]": "It has typographic quotes or dashes; retype them as \" and -",  # noqa: RUF001
+        r"[“”‘’−–]": 'It has typographic quotes or dashes; retype them as " and -',  # noqa: RUF001
         r"[=\[,]\s*-?\.\d|\d\.\s*($|[,\]eE])": "A number needs a digit on both sides of its point: 0.5, 20.0",
         r"=\s*(True|False)\b": "Write true and false in lower case",
         r"=\s*[A-Za-z]": 'Put text in quotes: key = "text"',

@@ -39,7 +39,7 @@ def load_study(study: str | os.PathLike[str], overrides: Mapping[str, Any] | Non
         else:
             sweep.pop(key, None)
             _assign(table, key, value)
-    return Study(cells=tuple(_cell(table, swept) for swept in _combinations(sweep)))
+    return Study(cells=tuple(_cell(table, swept, path.parent) for swept in _combinations(sweep)))
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -72,14 +72,32 @@ def _locate(study: str | os.PathLike[str]) -> Path:
     raise InputError(f"{study} is neither a study file nor a shipped study ({', '.join(shipped)}).")
 
 
-def _read(path: Path) -> dict[str, Any]:
+def with_source(scenario: Any, folder: Path) -> Any:
+    """Put a class's file, if it lies in `folder`, into its table. So it reaches every worker and the record."""
+    if not isinstance(scenario, dict) or not isinstance(scenario.get("class"), str):
+        return scenario
+    module = scenario["class"].rpartition(":")[0]
+    path = folder / f"{module.removesuffix('.py')}.py"
+    if path.is_file():
+        return scenario | {"source": _text(path)}
+    if module.endswith(".py"):
+        raise InputError(f"scenario.class = {shown(scenario['class'])}: there is no file {path}.")
+    return scenario
+
+
+def _text(path: Path) -> str:
     if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:_} bytes for a study file.")
+        raise InputError(f"{path} is over the limit of {MAX_FILE_BYTES:_} bytes.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text)
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it with the UTF-8 encoding.") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = _text(path)
+    try:
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as refusal:
         raise InputError(f"{path} is not valid TOML. {syntax_advice(text, str(refusal))}") from None
 
@@ -107,8 +125,9 @@ def _combinations(sweep: Mapping[str, Any]) -> list[dict[str, Any]]:
     return [dict(zip(sweep, values, strict=True)) for values in itertools.product(*sweep.values())]
 
 
-def _cell(table: dict[str, Any], swept: dict[str, Any]) -> Cell:
+def _cell(table: dict[str, Any], swept: dict[str, Any], folder: Path) -> Cell:
     table = copy.deepcopy(table)
     for key, value in swept.items():
         _assign(table, key, value)
+    table["scenario"] = with_source(table.get("scenario", {}), folder)
     return Cell(swept=swept, settings=validated(Settings, table))

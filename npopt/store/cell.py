@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from npopt.errors import NpoptError
+from npopt.errors import InputError, NpoptError
 from npopt.results import Confirmation, Round, Trial
 from npopt.settings.study import Cell
 from npopt.store.files import read_model, write_model, write_whole
@@ -20,6 +20,7 @@ class CellRecord:
         self.folder, self.index = folder, index
         self.settings, self.swept, self.label = cell.settings, cell.swept, cell.label
         self.report_page = folder / REPORT_PAGE
+        self.theory_table, self.detector = folder / "theory.json", folder / "detector.onnx"
         self._confirmation, self._weights = folder / "confirmation.json", folder / "pick.npz"
 
     def _round_path(self, first_trial: int) -> Path:
@@ -35,6 +36,11 @@ class CellRecord:
             stored = read_model(self._round_path(first), Round)
             expected += len(stored.trials)
             yield stored
+
+    def round_of(self, number: int) -> Round:
+        if not 0 <= number < self.trial_count():
+            raise InputError(f"--trial {number}: the study has {self.trial_count()} trials, numbered from 0.")
+        return next(self.rounds(number))
 
     def trials(self) -> list[Trial]:
         return [trial for stored in self.rounds() for trial in stored.trials]
@@ -55,7 +61,13 @@ class CellRecord:
 
     def save_confirmation(self, confirmation: Confirmation, weights: Weights | None) -> None:
         """What was made from the old confirmation goes first, so the two are never seen together."""
-        for stale in (self._confirmation, self._weights, self.report_page, *self.report_page.parent.glob("*")):
+        for stale in (
+            self._confirmation,
+            self._weights,
+            self.detector,
+            self.report_page,
+            *self.report_page.parent.glob("*"),
+        ):
             stale.unlink(missing_ok=True)
         if weights:
             packed = io.BytesIO()

@@ -1,5 +1,6 @@
 """A study's folder: who may write to it, and whether new settings may continue it."""
 
+import hashlib
 import unicodedata
 import uuid
 from collections.abc import Iterator
@@ -99,6 +100,8 @@ def writing(root: Path, study: Study) -> Iterator[Record]:
             f"The study {study.name} is already being run by another process. Wait for it, or stop it first."
         ) from None
     with held:
+        for leftover in folder.rglob(".*.partial"):
+            leftover.unlink(missing_ok=True)
         identity = uuid.uuid4().hex
         if (folder / "study.json").exists():
             stored = Record(root, study.name)
@@ -106,6 +109,10 @@ def writing(root: Path, study: Study) -> Iterator[Record]:
                 identity, study = stored.id, _continuing(stored, study)
             elif stored.study == study:
                 identity = stored.id
+            else:
+                # Nothing was trained under the old settings, so the new ones simply replace them.
+                for cell in stored.cells:
+                    cell.theory_table.unlink(missing_ok=True)
         write_model(folder / "study.json", Header(format=FORMAT, id=identity, study=study))
         yield Record(root, study.name)
 
@@ -114,6 +121,8 @@ def _fixed_keys(study: Study) -> dict[str, Any]:
     """The settings that decide the trials, the first cell speaking for those that are not swept."""
     keys = dict(flattened(study.cells[0].settings.model_dump(mode="json", by_alias=True)))
     keys = {key: value for key, value in keys.items() if not key.startswith(("search.trials", "confirmation."))}
+    if source := keys.pop("scenario.source", None):
+        keys["the checksum of the scenario's Python file"] = hashlib.sha256(source.encode()).hexdigest()[:12]
     for key in study.cells[0].swept:
         keys.pop(key, None)
         values = [cell.swept[key] for cell in study.cells]

@@ -44,3 +44,11 @@ def log10_sensitivity(optimum: Optimum, tsnr_db: ArrayLike, p_h1: ArrayLike, spa
 def objective_at(optimum: Optimum, point: Point) -> float | None:
     value = float(log10_sensitivity(optimum, point.tsnr_db, point.p_h1, point.span))
     return None if np.isnan(value) else value
+
+
+def objective_error_at(optimum: Optimum, point: Point) -> float | None:
+    """The 95% error of `objective_at`, where that comes from samples rather than a closed form."""
+    threshold_error, density_error = optimum.errors(point.tsnr_db)
+    slope = np.tanh(log_odds(optimum.log_eta_cv(point.tsnr_db), point.p_h1) / 2)
+    error = float(np.hypot(slope * threshold_error, density_error) / np.log(10))
+    return error if error > 0 and objective_at(optimum, point) is not None else None

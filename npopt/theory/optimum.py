@@ -14,6 +14,13 @@ from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.study import OperatingPoint
 
 
+def unreachable_pd(point: OperatingPoint) -> InputError:
+    return InputError(
+        f"operating_point.pd = {point.pd}: no SNR from {SNR_RANGE_DB[0]:g} to {SNR_RANGE_DB[1]:g} dB "
+        "gives the optimal detector that P_D; change it, or give operating_point.snr_db."
+    )
+
+
 class Optimum(ABC):
     @abstractmethod
     def log_eta_cv(self, tsnr_db: ArrayLike) -> Array:
@@ -26,6 +33,10 @@ class Optimum(ABC):
     @abstractmethod
     def pd(self, snr_db: float) -> Estimate:
         """P_D of the detector that is optimal at this SNR."""
+
+    def errors(self, tsnr_db: float) -> tuple[float, float]:
+        """The 95% errors of `log_eta_cv` and `log_density`."""
+        return 0.0, 0.0
 
     def mismatch(self, tsnr_db: float) -> Estimate | None:
         """The P_D that a perfect network trained at this TSNR loses, where the optimum depends on the SNR."""
@@ -41,10 +52,7 @@ class Optimum(ABC):
     def test_snr_db(self, point: OperatingPoint) -> float:
         snr_db = point.snr_db if point.pd is None else self.required_snr_db(point.pd)
         if snr_db is None:
-            raise InputError(
-                f"operating_point.pd = {point.pd}: no SNR from {SNR_RANGE_DB[0]:g} to {SNR_RANGE_DB[1]:g} dB "
-                "gives the optimal detector that P_D; change it, or give operating_point.snr_db."
-            )
+            raise unreachable_pd(point)
         return snr_db
 
 

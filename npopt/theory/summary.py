@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from npopt.scenarios.gaussian import EnergyDetector
+from npopt.scenarios.closed_forms import EnergyDetector
 from npopt.settings.fields import SNR_RANGE_DB, Decibels, Prior, Real, Table, Target, between
 from npopt.settings.messages import validated
 from npopt.settings.scenario import Samples

@@ -29,6 +29,8 @@ def move_artifacts(uri: str, experiment_id: str, old: str, new: str) -> None:
     with engine.begin() as connection:
         for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
             connection.execute(
-                sqlalchemy.text(f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE experiment_id = :id"),
+                sqlalchemy.text(
+                    f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE experiment_id = :id"
+                ),
                 {"old": old, "new": new, "id": int(experiment_id)},
             )

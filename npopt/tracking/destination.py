@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+VIEW_NAME = "npopt"
 MLFLOW_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_DISABLE_AGENT_HINT": "true",

@@ -1,5 +1,6 @@
 """What each MLflow run holds."""
 
+import json
 import math
 import statistics
 from dataclasses import dataclass, field
@@ -9,7 +10,10 @@ from npopt import narrative
 from npopt.results import Round, Trial
 from npopt.settings.reading import flattened
 from npopt.settings.study import Settings
+from npopt.store.cell import CellRecord
+from npopt.store.record import Record
 from npopt.study_result import StudyResult
+from npopt.tracking.destination import VIEW_NAME
 
 
 @dataclass
@@ -18,6 +22,19 @@ class Entry:
     metrics: dict[str, float] = field(default_factory=dict)
     tags: dict[str, Any] = field(default_factory=dict)
     loss_curve: list[tuple[int, float]] = field(default_factory=list)
+
+
+def experiment_tags(record: Record) -> dict[str, str]:
+    """Who owns the experiment, and the saved view of its runs table that `npopt ui` opens."""
+    columns = [f"params.`{name}`" for name in record.cells[0].settings.space.searched()]
+    columns += ["metrics.`delta_pd`", "metrics.`log10_sensitivity`", "tags.`npopt.pick`"]
+    columns += ["params.`cell`"] * record.study.is_sweep
+    view = {"orderByKey": "metrics.`delta_pd`", "orderByAsc": True, "selectedColumns": columns}
+    return {
+        "npopt.study": record.id,
+        "mlflow.experimentKind": "custom_model_development",
+        f"mlflow.sharedViewState.{VIEW_NAME}": json.dumps(view),
+    }
 
 
 def study_entry(settings: Settings) -> Entry:
@@ -29,8 +46,8 @@ def study_entry(settings: Settings) -> Entry:
     return entry
 
 
-def trial_entry(settings: Settings, stored: Round, trial: Trial) -> Entry:
-    params = trial.point.parameters()
+def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
+    settings, params = cell.settings, trial.point.parameters()
     metrics = _numbers(trial.row(), skip={"number", *params})
     if trial.log10_sensitivity is not None:
         metrics["sensitivity"] = 10 ** min(trial.log10_sensitivity, 308)
@@ -46,13 +63,15 @@ def trial_entry(settings: Settings, stored: Round, trial: Trial) -> Entry:
     curves = [network.loss_curve for network in trial.networks if not network.diverged]
     losses = list(map(statistics.median, zip(*curves, strict=False)))
     steps = [settings.training.steps * (at + 1) // len(losses) for at in range(len(losses))]
-    return Entry(params | {"seed": settings.seed}, metrics, tags, list(zip(steps, losses, strict=True)))
+    params |= {"seed": settings.seed} | ({"cell": cell.label} if cell.label else {})
+    return Entry(params, metrics, tags, list(zip(steps, losses, strict=True)))
 
 
 def pick_entries(result: StudyResult) -> dict[str, Entry]:
     picks = {role: pick for role, pick in result.findings.picks.items() if role in narrative.PICK_NAMES}
+    cell = {"cell": result.label} if result.label else {}
     return {
-        role: Entry(pick.point.parameters(), _numbers(pick.to_dict(), skip=set(pick.point.parameters())))
+        role: Entry(pick.point.parameters() | cell, _numbers(pick.to_dict(), skip=set(pick.point.parameters())))
         for role, pick in picks.items()
     }
 

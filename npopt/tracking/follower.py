@@ -12,7 +12,11 @@ from npopt.store.record import Record
 from npopt.tracking.destination import MLFLOW_ENVIRONMENT
 
 # A request that failed is not sent again, because it may have taken effect. The next pass looks first.
-_IMPATIENT = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "15", "PGCONNECT_TIMEOUT": "5"}
+_IMPATIENT = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
+    "PGCONNECT_TIMEOUT": "5",
+}
 
 
 class Follower:

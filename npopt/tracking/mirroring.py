@@ -1,5 +1,6 @@
 """What the follower's process runs."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from filelock import FileLock
@@ -19,7 +20,7 @@ _settled: dict[tuple[str, str], int] = {}
 def sync(root: Path, name: str, running: bool) -> list[str]:
     """Update each mirror that can be reached, and say what kept the others behind."""
     record, storage, troubles = Record(root, name), optuna_url(), []
-    openers = {
+    openers: dict[str, Callable[[], MlflowMirror | OptunaMirror]] = {
         "Optuna's storage": lambda: OptunaMirror(record, storage),
         "MLflow": lambda: MlflowMirror(record, chosen_uri() or ensure_default_database(root)),
     }

@@ -1,6 +1,7 @@
 """Bring MLflow up to date with the record. Any step may be cut short, and doing it again finishes it."""
 
 import hashlib
+import tempfile
 import time
 from pathlib import Path
 
@@ -33,9 +34,8 @@ class MlflowMirror:
         found = client.search_experiments(ViewType.ALL, filter_string=f"tags.`npopt.study` = '{record.id}'")
         if not found:
             taken = client.get_experiment_by_name(record.name)
-            tags = {"npopt.study": record.id, "mlflow.experimentKind": "custom_model_development"}
             name = f"{record.name} (npopt {record.id[:8]})" if taken else record.name
-            return str(client.create_experiment(name, location, tags))
+            return str(client.create_experiment(name, location, entries.experiment_tags(record)))
         experiment = found[0]
         if experiment.lifecycle_stage != "active":
             client.restore_experiment(experiment.experiment_id)
@@ -52,6 +52,7 @@ class MlflowMirror:
         finished = cell.report_page.exists() and cell.confirmation() is not None
         if finished and self._report_is_behind(parent, cell.report_page):
             self._findings(StudyResult.load(cell), parent.info.run_id)
+            self._model(cell, parent.info.run_id)
             self._report(parent, cell.report_page)
         status = "FINISHED" if finished else "RUNNING" if running else "KILLED"
         if parent.info.status != status:
@@ -96,7 +97,7 @@ class MlflowMirror:
                 may_exist = bool(found)
                 if found and (found[0].info.status != "RUNNING" or found[0].info.lifecycle_stage != "active"):
                     continue
-                entry = entries.trial_entry(cell.settings, stored, trial)
+                entry = entries.trial_entry(cell, stored, trial)
                 # Tags cost far less when the run is created with them.
                 tags, entry.tags = identity | entry.tags, {}
                 name = f"trial {trial.number}"
@@ -119,6 +120,25 @@ class MlflowMirror:
             run = self.client.create_run(self.experiment_id, tags=tags, run_name=f"{role}, confirmed")
             self._log(run.info.run_id, entry)
             self.client.set_terminated(run.info.run_id)
+
+    def _model(self, cell: CellRecord, run_id: str) -> None:
+        """The pick's detector as an MLflow model. Naming its requirements spares MLflow a slow search."""
+        if not cell.detector.exists():
+            return
+        import mlflow.onnx
+        import onnx
+
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = str(Path(scratch, "detector"))
+            mlflow.onnx.save_model(
+                onnx.load(cell.detector),
+                folder,
+                pip_requirements=["onnx", "onnxruntime"],
+                onnx_execution_providers=["CPUExecutionProvider"],
+                save_as_external_data=False,
+            )
+            self.client.log_artifacts(run_id, folder, "detector")
+        self.client.set_tag(run_id, "npopt.model_uri", f"runs:/{run_id}/detector")
 
     def _retag(self, parent_id: str, key: str, value: str, numbers: set[int]) -> None:
         """Leave the tag on the trials with these numbers, and on no others."""

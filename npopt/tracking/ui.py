@@ -11,14 +11,14 @@ import time
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 import psutil
 
 from npopt.errors import InputError, NpoptError
 from npopt.redaction import redacted
 from npopt.store.record import Record
-from npopt.tracking.destination import MLFLOW_ENVIRONMENT, chosen_uri, default_database, sqlite_uri
+from npopt.tracking.destination import MLFLOW_ENVIRONMENT, VIEW_NAME, chosen_uri, default_database, sqlite_uri
 
 HOST = "127.0.0.1"
 START_TIMEOUT_S = 120
@@ -39,7 +39,18 @@ def serving(root: Path, port: int) -> Iterator[tuple[str, subprocess.Popen[bytes
     """The server's address, once it answers. The backend's URL stays off the command line."""
     uri, address = chosen_uri() or sqlite_uri(default_database(root)), f"http://{HOST}:{port}"
     variables = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        HOST,
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
     with tempfile.TemporaryFile() as log:
         environment = os.environ | MLFLOW_ENVIRONMENT | variables
         server = subprocess.Popen(command, cwd=root, env=environment, stdout=log, stderr=log)
@@ -73,12 +84,5 @@ def runs_table(address: str, record: Record) -> str:
         found = json.load(answer).get("experiments")
     if not found:
         return address
-    columns = [f"params.`{name}`" for name in record.cells[0].settings.space.searched()]
-    columns += ["metrics.`delta_pd`", "metrics.`log10_sensitivity`", "metrics.`loss_db`", "tags.`npopt.pick`"]
-    view = {
-        "workflowType": "machine_learning",
-        "orderByKey": "metrics.`delta_pd`",
-        "orderByAsc": "true",
-        "selectedColumns": ",".join(columns),
-    }
-    return f"{address}/#/experiments/{found[0]['experiment_id']}/runs?{urlencode(view, quote_via=quote)}"
+    view = urlencode({"workflowType": "machine_learning", "viewStateShareKey": VIEW_NAME})
+    return f"{address}/#/experiments/{found[0]['experiment_id']}/runs?{view}"

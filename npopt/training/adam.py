@@ -20,8 +20,13 @@ def one_cycle(step: int, steps: int) -> float:
 
 
 class FlatAdam:
-    def __init__(self, values: Tensor, gradients: Tensor, peak_rates: Tensor, steps: int) -> None:
-        self.values, self.gradients, self.peak_rates = values, gradients, peak_rates
+    def __init__(self, values: Tensor, gradients: Tensor, peak_rates: Tensor, scales: Tensor, steps: int) -> None:
+        """Each value moves as if it were `scales` times the value that is really being trained.
+
+        That equals scaling the network's inputs, without a pass over them at every step.
+        """
+        self.values, self.gradients = values, gradients
+        self._rates, self._epsilons = peak_rates * scales, EPSILON / scales
         self.steps, self.taken = steps, 0
         self._mean, self._square, self._work = (torch.zeros_like(values) for _ in range(3))
 
@@ -32,6 +37,6 @@ class FlatAdam:
         self._mean.lerp_(self.gradients, 1 - BETA1)
         self._square.lerp_(torch.mul(self.gradients, self.gradients, out=self._work), 1 - BETA2)
         # The square root by way of rsqrt, which unlike sqrt does not go through MKL.
-        root = torch.rsqrt(self._square, out=self._work).reciprocal_().add_(EPSILON * square_bias)
+        root = torch.rsqrt(self._square, out=self._work).reciprocal_().add_(self._epsilons, alpha=square_bias)
         direction = torch.div(self._mean, root, out=root)
-        self.values.addcmul_(direction, self.peak_rates, value=-share * square_bias / (1 - BETA1**self.taken))
+        self.values.addcmul_(direction, self._rates, value=-share * square_bias / (1 - BETA1**self.taken))

@@ -60,18 +60,19 @@ class Block:
         self._h0_weights = by_point((1 - priors) / (1 - shares) / training.batch_size)
         self._h1_weights = by_point(priors / shares / training.batch_size)
         self._t_h0, self._spans = by_point([p.t_h0 for p in points]), by_point([p.span for p in points])
-        with_ones = np.pad(scales, ((0, 0), (0, 0), (0, 1)), constant_values=1)
-        self._scales = torch.tensor(with_ones, dtype=torch.float32, device=device).view(members, -1, 1)
         self._inputs = torch.empty(len(seeds), len(points), features + 1, training.batch_size, device=device)
 
         initial = [initial_layers(self._network, features, point, seed) for seed in seeds for point in points]
         layers = [np.stack(layer) for layer in zip(*initial, strict=True)]
+        with_ones = np.pad(scales, ((0, 0), (0, 0), (0, 1)), constant_values=1).reshape(members, -1, 1)
+        layers[0] *= with_ones
         self.mlp = StackedMlp(layers, self._network.activation, training.batch_size, device)
         rates = by_point([point.learning_rate or training.learning_rate for point in points] * len(seeds))
-        flat_rates = torch.zeros_like(self.mlp.values)
+        flat_rates, flat_scales = torch.zeros_like(self.mlp.values), torch.ones_like(self.mlp.values)
+        self.mlp.sections(flat_scales)[0].copy_(torch.as_tensor(with_ones))
         for section in self.mlp.sections(flat_rates):
             section.copy_(rates)
-        self._adam = FlatAdam(self.mlp.values, self.mlp.gradients, flat_rates, training.steps)
+        self._adam = FlatAdam(self.mlp.values, self.mlp.gradients, flat_rates, flat_scales, training.steps)
         stretches = min(CURVE_POINTS, training.steps)
         self._stretch_of_step = torch.arange(training.steps, device=device) * stretches // training.steps
         self._loss_sums = torch.zeros(stretches, members, device=device)
@@ -93,8 +94,8 @@ class Block:
         for step_noise, step_signal, amplitude, residual, gain in zip(
             noise[:, :, None], signal, amplitudes, residuals, gains.flatten(1, 2), strict=True
         ):
-            torch.mul(step_signal, amplitude, out=self._inputs).add_(step_noise)
-            outputs = self.mlp.forward(inputs.mul_(self._scales))
+            torch.addcmul(step_noise, step_signal, amplitude, out=self._inputs)
+            outputs = self.mlp.forward(inputs)
             # The residual replaces the target that it was computed from.
             torch.sub(outputs.sigmoid_() if bounded else outputs, residual, out=residual)
             if bounded and not cross_entropy:
@@ -108,9 +109,8 @@ class Block:
         self._loss_sums.index_add_(0, stretches, (losses * weights.flatten(1, 2)).sum((2, 3)))
 
     def results(self) -> list[tuple[Weights, list[float]]]:
-        """Each member's weights, with the input scaling folded in, and its mean loss over each stretch."""
-        first, *later = self.mlp.layers()
-        layers = [layer.cpu().numpy() for layer in (first * self._scales, *later)]
+        """Each member's weights and its mean loss over each stretch."""
+        layers = [layer.cpu().numpy() for layer in self.mlp.layers()]
         curves = (self._loss_sums.T / self._stretch_of_step.bincount()).tolist()
         return [
             (Weights(tuple(layer[member].copy() for layer in layers), self._network.activation), curve)

@@ -23,9 +23,7 @@ class Stack(pl.LightningModule):
     One Lightning batch holds the draws of many optimiser steps, which spreads Lightning's cost over them.
     """
 
-    def __init__(
-        self, settings: Settings, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int]
-    ) -> None:
+    def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int]) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.settings, self.points, self.seeds = settings, points, seeds
@@ -50,7 +48,10 @@ class Stack(pl.LightningModule):
 
     def train_dataloader(self) -> Iterator[list[Tensor]]:
         for draws in zip(*(source.chunks() for source in self.sources), strict=True):
-            yield [torch.from_numpy(np.stack(arrays, axis=1)) for arrays in zip(*draws, strict=True)]
+            yield [
+                torch.from_numpy(np.stack(arrays, axis=1) if len(arrays) > 1 else arrays[0][:, None])
+                for arrays in zip(*draws, strict=True)
+            ]
 
     def training_step(self, batch: list[Tensor]) -> None:
         lots, noise, signal = batch

@@ -1,0 +1,61 @@
+"""Search quality and cost of each candidate sampler, on the real `paper` study with one replicate."""
+
+import time
+from contextlib import closing
+
+import optuna
+
+from npopt.driver import run_round
+from npopt.execution.local import LocalWorkers
+from npopt.execution.stacks import Dispatcher
+from npopt.intervals import median
+from npopt.problems import exact_problem
+from npopt.results import pareto_front
+from npopt.search import Search, default_sampler
+from npopt.settings.reading import load_study
+
+
+class Nsga2(optuna.samplers.NSGAIISampler):
+    """Each round's study is rebuilt from the record and has no generations, so breed from all of it."""
+
+    def get_parent_population(self, study, generation):
+        done = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
+        return self._elite_population_selection_strategy(study, done) if done else []
+
+
+SEEDS = range(8)
+SAMPLERS = {
+    "TPE, alternating (the default)": (default_sampler, True),
+    "TPE, both objectives only": (default_sampler, False),
+    "NSGA-II": (lambda seed: Nsga2(population_size=16, seed=seed), False),
+    "random": (lambda seed: optuna.samplers.RandomSampler(seed), False),
+}
+# The corner from which the front's area is taken: log10 sensitivity, ΔP_D.
+REFERENCE = (-4.0, 0.2)
+
+
+def hypervolume(trials):
+    area, ceiling = 0.0, REFERENCE[1]
+    for trial in pareto_front(trials):
+        if trial.log10_sensitivity < REFERENCE[0] and trial.delta_pd.value < ceiling:
+            area += (REFERENCE[0] - trial.log10_sensitivity) * (ceiling - trial.delta_pd.value)
+            ceiling = trial.delta_pd.value
+    return area
+
+
+def search(seed, sampler, alternate, workers):
+    problem = exact_problem(load_study("paper", {"seed": seed, "search.replicates": 1}).cells[0].settings)
+    searcher, train = Search(problem, sampler, alternate), Dispatcher(problem, workers, lambda _: None)
+    trials, started = [], time.perf_counter()
+    while len(trials) < problem.settings.search.trials:
+        trials += run_round(searcher, trials, train)
+    return min(trial.delta_pd.value for trial in trials), hypervolume(trials), time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    print("| Sampler | Best ΔP_D | Area under the front | Seconds |\n|---|---|---|---|")
+    with closing(LocalWorkers("cpu", None, most_useful=4)) as pool:
+        pool.hardware  # noqa: B018 (starts the workers before the clock)
+        for name, candidate in SAMPLERS.items():
+            best, area, seconds = map(median, zip(*(search(s, *candidate, pool) for s in SEEDS), strict=True))
+            print(f"| {name} | {best:.4f} | {area:.3f} | {seconds:.1f} |", flush=True)

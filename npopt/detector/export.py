@@ -1,0 +1,62 @@
+"""Turn trained weights into a detector whose threshold holds. It is measured as it will run, in ONNX."""
+
+import math
+
+import numpy as np
+
+from npopt.detector.model import Detector, Facts, build_graph
+from npopt.errors import NpoptError
+from npopt.intervals import Z95, Estimate, proportion
+from npopt.jobs import Problem
+from npopt.measurement.bench import Bench, h1_pieces
+from npopt.measurement.roc import Threshold
+from npopt.scenarios import build_scenario
+from npopt.scenarios.base import energy
+from npopt.seeds import derive, generator
+from npopt.settings.space import Point
+from npopt.weights import Weights
+
+# Aiming at 0.9 of the target with a 3% standard error leaves 3.5 errors up to the target and 3.9 down to 0.8.
+LEAST_SHARE, AIMED_SHARE, PFA_ERROR = 0.8, 0.9, 0.03
+H1_ROWS, POWER_VALUES = 200_000, 2_000_000
+
+
+def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> bytes | NpoptError:
+    """The ONNX file's content, or the reason why this network cannot hold its P_FA."""
+    problem, point, weights = job
+    settings, scenario = problem.settings, build_scenario(problem.settings.scenario)
+    pfa, seed, measuring = settings.operating_point.pfa, derive(settings.seed, "export"), settings.measurement
+    noise = scenario.sample(POWER_VALUES // scenario.features, 0.0, generator(seed, "power"))
+    powers = energy(noise.astype(float)) / scenario.features
+    # The built-in scenarios have unit noise power by definition.
+    feature_power = powers.mean() if settings.scenario.kind == "custom" else 0.5 if scenario.is_complex else 1.0
+    facts = Facts(
+        study=settings.name,
+        scenario=settings.scenario.model_dump(mode="json", by_alias=True, exclude={"source"}, exclude_none=True),
+        parameters=point.parameters(),
+        features=scenario.features,
+        is_complex=scenario.is_complex,
+        feature_power=feature_power,
+        power_deviation=powers.std() / powers.mean(),
+        pfa=pfa,
+        snr_db=problem.snr_db,
+    )
+    detector = Detector(build_graph(weights), facts)
+    bench = Bench(scenario, AIMED_SHARE * pfa, problem.snr_db, 4 * measuring.samples, measuring.precision, seed)
+    reading = bench.measure(detector.score, PFA_ERROR)
+    threshold = float(reading.calibration.threshold.value)
+    # The file cannot toss a coin at a tie, so what counts is the P_FA strictly above the threshold.
+    above = reading.null.false_alarms(Threshold(threshold, 0.0))[0]
+    factor = math.exp(Z95 * reading.calibration.relative_error)
+    achieved = Estimate(above, above / factor, above * factor)
+    if achieved.low < LEAST_SHARE * pfa or achieved.high > pfa:
+        return NpoptError(
+            f"No threshold can be shown to hold this network's P_FA between {LEAST_SHARE * pfa:g} and {pfa:g}: "
+            f"the nearest gives {achieved:.2g}. Its scores tie or saturate there; export another trial."
+        )
+    pieces = h1_pieces(scenario, problem.snr_db, H1_ROWS, generator(seed, "h1 afresh"))
+    pd = proportion(sum(int(np.sum(detector.score(z) > threshold)) for z in pieces), H1_ROWS)
+    delta_pd = problem.optimum.pd(problem.snr_db).minus(pd)
+    measured = {"measured_pfa": achieved, "pd": pd, "delta_pd": delta_pd}
+    numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
+    return detector.updated(threshold=threshold, **numbers).content()

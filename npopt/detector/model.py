@@ -1,0 +1,141 @@
+"""The ONNX file: a network with its input scale and threshold inside, and its facts as metadata."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from onnx import TensorProto, helper, numpy_helper
+from pydantic import ValidationError
+
+from npopt.arrays import Array, chunks
+from npopt.errors import InputError
+from npopt.results import Stored
+from npopt.store.files import write_whole
+from npopt.weights import Weights
+
+FORMAT = 1
+OPSET, IR_VERSION = 20, 9
+INPUT = "samples"
+_OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "softplus": "Softplus", "gelu": "Gelu"}
+
+Interval = tuple[float, float]
+
+
+class Facts(Stored):
+    """Each field is one metadata entry, as JSON.
+
+    `feature_power` is the scenario's mean noise power in one feature, and `power_deviation` the relative
+    deviation of one row's power. Calibrating on a recording sets the last two, and clears the P_D.
+    """
+
+    npopt_format: int = FORMAT
+    study: str
+    scenario: dict[str, Any]
+    parameters: dict[str, Any]
+    features: int
+    is_complex: bool
+    feature_power: float
+    power_deviation: float
+    pfa: float
+    snr_db: float
+    threshold: float = math.inf
+    measured_pfa: float | None = None
+    measured_pfa_ci: Interval | None = None
+    pd: float | None = None
+    pd_ci: Interval | None = None
+    delta_pd: float | None = None
+    delta_pd_ci: Interval | None = None
+    calibrated_feature_power: float | None = None
+    calibration_rows: int | None = None
+
+
+def checked_model_path(path: str | os.PathLike[str]) -> Path:
+    """A slip of the hand must not overwrite a recording or a study file with a model."""
+    if Path(path).suffix.lower() != ".onnx" or Path(path).is_dir():
+        raise InputError(f"{path}: a model is a file whose name ends in .onnx.")
+    return Path(path)
+
+
+def build_graph(weights: Weights) -> onnx.ModelProto:
+    constants = {
+        "input_scale": np.float32(1),
+        "threshold": np.float32(np.inf),
+        "flat": np.array([-1], np.int64),
+    }
+    nodes, previous = [helper.make_node("Mul", [INPUT, "input_scale"], ["scaled"])], "scaled"
+    for depth, layer in enumerate(weights.layers):
+        if depth:
+            operator, inputs = _OPERATORS.get(weights.activation, "Mul"), [previous]
+            previous = f"activation{depth}"
+            nodes.append(helper.make_node(operator, inputs * (2 if operator == "Mul" else 1), [previous]))
+        constants |= {f"weight{depth}": layer[:-1], f"bias{depth}": layer[-1]}
+        nodes.append(helper.make_node("Gemm", [previous, f"weight{depth}", f"bias{depth}"], [f"sum{depth}"]))
+        previous = f"sum{depth}"
+    nodes.append(helper.make_node("Reshape", [previous, "flat"], ["score"]))
+    nodes.append(helper.make_node("Greater", ["score", "threshold"], ["detected"]))
+    graph = helper.make_graph(
+        nodes,
+        "npopt detector",
+        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", len(weights.layers[0]) - 1])],
+        [
+            helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"]),
+            helper.make_tensor_value_info("detected", TensorProto.BOOL, ["rows"]),
+        ],
+        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(graph, producer_name="npopt", opset_imports=opsets, ir_version=IR_VERSION)
+
+
+class Detector:
+    def __init__(self, graph: onnx.ModelProto, facts: Facts) -> None:
+        """A copy of the graph, set to agree with the facts."""
+        self.graph, self.facts = onnx.ModelProto(), facts
+        self.graph.CopyFrom(graph)
+        self.input_scale = math.sqrt(facts.feature_power / (facts.calibrated_feature_power or facts.feature_power))
+        for constant in self.graph.graph.initializer:
+            if constant.name in ("input_scale", "threshold"):
+                value = self.input_scale if constant.name == "input_scale" else facts.threshold
+                constant.CopyFrom(numpy_helper.from_array(np.array(value, np.float32), constant.name))
+        helper.set_model_props(self.graph, {k: json.dumps(v) for k, v in facts.model_dump(exclude_none=True).items()})
+        self._width = max(max(constant.dims, default=1) for constant in self.graph.graph.initializer)
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        self._session = onnxruntime.InferenceSession(self.content(), options, ["CPUExecutionProvider"])
+
+    @classmethod
+    def load(cls, path: Path) -> "Detector":
+        if not path.is_file():
+            raise InputError(f"There is no model {path}. Make one with `npopt export`.")
+        try:
+            graph = onnx.load_model_from_string(path.read_bytes())
+            entries = {e.key: json.loads(e.value) for e in graph.metadata_props if e.key in Facts.model_fields}
+            facts = Facts.model_validate(entries) if entries.get("npopt_format", 0) <= FORMAT else None
+        except (DecodeError, ValidationError, json.JSONDecodeError):
+            raise InputError(f"{path} is not a detector made by `npopt export`, or it is damaged.") from None
+        if facts is None:
+            raise InputError(f"{path} has format {entries['npopt_format']}, newer than {FORMAT}. Upgrade npopt.")
+        return cls(graph, facts)
+
+    def updated(self, **changes: Any) -> "Detector":
+        return Detector(self.graph, self.facts.model_copy(update=changes))
+
+    def content(self) -> bytes:
+        return bytes(self.graph.SerializeToString())
+
+    def save(self, path: Path) -> None:
+        write_whole(path, self.content())
+
+    def score(self, z: Array) -> Array:
+        z = z.astype(np.float32, copy=False)
+        pieces = chunks(len(z), self._width)
+        return np.concatenate([self._session.run(["score"], {INPUT: z[piece]})[0] for piece in pieces])
+
+    def decide(self, scores: Array) -> Array:
+        return np.asarray(scores > np.float32(self.facts.threshold))

@@ -1,0 +1,111 @@
+"""Workers on a Ray cluster. Jobs and results travel through Ray, so no file system is shared."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from importlib.metadata import version
+from typing import Any
+
+from npopt.errors import InputError, NpoptError
+from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
+from npopt.processes import call
+
+TASKS_PER_GPU = 4
+CPU_TASK_BYTES = 1_000_000_000
+RETRIES = 5
+
+
+@contextmanager
+def _leaving_no_trace(variables: dict[str, str]) -> Iterator[None]:
+    """Ray is configured through the environment, and takes SIGTERM for itself. The caller keeps both."""
+    before, handler = dict(os.environ), signal.getsignal(signal.SIGTERM)
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
+class RayWorkers(Workers):
+    def __init__(self, address: str, device: str, local_cpus: int | None) -> None:
+        self._address, self._device, self._local_cpus = address, device, local_cpus
+        self._ours = False
+
+    @cached_property
+    def _ray(self) -> Any:
+        variables = {"RAY_USAGE_STATS_ENABLED": "0"}
+        options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
+        if self._address == "local":
+            # With clusters switched off, Ray binds every port to loopback.
+            variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+            options |= {
+                "num_cpus": self._local_cpus,
+                "include_dashboard": False,
+                "object_store_memory": 2**28,
+            }
+        with _leaving_no_trace(variables):
+            import ray
+
+            if not ray.is_initialized():
+                self._ours = True
+                try:
+                    ray.init(self._address, **options)
+                except (OSError, ValueError, RuntimeError) as refusal:
+                    raise InputError(f"--ray {self._address}: no cluster could be joined. {refusal}") from None
+        return ray
+
+    @cached_property
+    def _on_gpus(self) -> bool:
+        gpus = self._ray.cluster_resources().get("GPU", 0)
+        if self._device.startswith("cuda") and (not gpus or self._device != "cuda"):
+            raise InputError(f"--device {self._device}: the cluster has {gpus:g} GPUs, and Ray picks among them.")
+        return bool(gpus) and self._device != "cpu"
+
+    @property
+    def count(self) -> int:
+        resources = self._ray.cluster_resources()
+        return max(int(resources.get("GPU", 0) * TASKS_PER_GPU if self._on_gpus else resources.get("CPU", 0)), 1)
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        hardware: Hardware = self.map(DESCRIBE, [None] * self.count)[0]
+        if (theirs := hardware.environment["npopt"]) != version("npopt"):
+            raise InputError(f"The cluster has npopt {theirs} and this machine {version('npopt')}; make them match.")
+        share = hardware.memory_bytes // TASKS_PER_GPU if self._on_gpus else CPU_TASK_BYTES
+        return hardware._replace(memory_bytes=share)
+
+    @cached_property
+    def _task(self) -> Any:
+        # Without max_calls=0, Ray restarts a GPU worker after every task.
+        gpus = 1 / TASKS_PER_GPU if self._on_gpus else 0
+        return self._ray.remote(num_cpus=1, num_gpus=gpus, max_calls=0, max_retries=RETRIES)(call)
+
+    def each(self, function: str, jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+        ray, device = self._ray, "cuda" if self._on_gpus else "cpu"
+        pending = {self._task.remote(RUN, function, job, device): at for at, job in enumerate(jobs)}
+        while pending:
+            for ready in ray.wait(list(pending), timeout=1)[0]:
+                try:
+                    yield pending.pop(ready), ray.get(ready)
+                except ray.exceptions.RayError as failure:
+                    cause = getattr(failure, "cause", failure)
+                    if isinstance(cause, NpoptError):
+                        raise cause from None
+                    raise NpoptError(
+                        f"A task failed on the cluster, whose nodes must all have npopt installed: {cause}\n"
+                        "Finished trials are saved; run the same command to resume."
+                    ) from None
+
+    def close(self) -> None:
+        if self._ours:
+            import ray
+
+            ray.shutdown()

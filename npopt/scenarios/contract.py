@@ -1,0 +1,63 @@
+"""Test-call a scenario: are its values finite, its draws repeatable, and its densities those of its draws?"""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from npopt.arrays import Array
+from npopt.errors import InputError
+from npopt.scenarios.base import Scenario
+from npopt.seeds import generator
+
+SNRS = (0.01, 0.1, 1.0, 10.0, 100.0)
+MOST_ROWS, MOST_VALUES = 20_000, 1_000_000
+REFUSED_DEVIATIONS = 5
+
+
+def _mismatch(ratio_at_first: Array, ratio_at_second: Array) -> bool:
+    """Whether ln(q/p), at draws from p and at draws from q, shows that p and q are not their densities.
+
+    The mean of q/(p + q) under p and that of p/(p + q) under q are both ∫pq/(p + q). The terms are
+    bounded, so the test holds however heavy the tails are.
+    """
+    first, second = special.expit(ratio_at_first), special.expit(-ratio_at_second)
+    error = math.sqrt((first.var() + second.var() + 1 / len(first)) / len(first))
+    return bool(abs(first.mean() - second.mean()) > REFUSED_DEVIATIONS * error)
+
+
+def check_contract(scenario: Scenario, name: str) -> None:
+    rows = min(MOST_ROWS, MOST_VALUES // scenario.features)
+    rng = generator(0, "contract")
+    for snr in (0.0, 1.0):
+        if not np.array_equal(scenario.sample(8, snr, generator(0)), scenario.sample(8, snr, generator(0))):
+            raise InputError(f"{name}.sample gave two results for one seed. Draw with the `rng` argument alone.")
+
+    def draw(snr: float) -> Array:
+        z = scenario.sample(rows, snr, rng).astype(np.float64)
+        if not (np.isfinite(z).all() and np.isfinite(scenario.log_density(z, snr)).all()):
+            raise InputError(f"At snr = {snr:g}, {name}.sample or log_density of its rows is not finite.")
+        return z
+
+    def log_ratio_to_scaled(z: Array, snr: float, scale: float) -> Array:
+        scaled = scenario.log_density(z / scale, snr) - scenario.features * math.log(scale)
+        return np.asarray(scaled - scenario.log_density(z, snr))
+
+    noise, scale = draw(0.0), 1 + scenario.features**-0.5
+    if not noise.std(axis=0).all():
+        raise InputError(f"{name}.sample has a constant feature, which has no density. Leave it out.")
+    for snr in (0.0, *SNRS):
+        z = draw(snr)
+        if _mismatch(log_ratio_to_scaled(z, snr, scale), log_ratio_to_scaled(scale * draw(snr), snr, scale)):
+            raise InputError(
+                f"At snr = {snr:g}, {name}.log_density is not the density of what {name}.sample draws. Check that "
+                "both use the same scale (variance or deviation; linear snr, not dB) and sum over the features."
+            )
+        if snr and _mismatch(scenario.log_likelihood_ratio(noise, snr), scenario.log_likelihood_ratio(z, snr)):
+            raise InputError(
+                f"The ratio of {name}.log_density at snr = {snr:g} and at 0 does not fit what {name}.sample draws. "
+                "Check that both add the same signal, and keep every normalising term that depends on snr."
+            )
+    if abs(scenario.log_likelihood_ratio(noise, SNRS[-1])).max() == 0:
+        raise InputError(f"{name} is the same at every snr, so there is nothing to detect.")
+    scenario.classical_score(noise)

@@ -1,0 +1,91 @@
+"""Load a user's scenario class."""
+
+import importlib
+import sys
+import traceback
+import types
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.errors import InputError
+from npopt.scenarios.base import Scenario
+from npopt.scenarios.contract import check_contract
+from npopt.settings.scenario import CustomSettings
+
+MAX_FEATURES = 8192
+
+
+@contextmanager
+def _users_code(doing: str) -> Iterator[None]:
+    """Show a fault in the user's code as their file, line and message, without npopt's traceback."""
+    try:
+        yield
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)[2:]
+        places = [f" ({f.filename}, line {f.lineno})" for f in frames if "importlib" not in f.filename]
+        raise InputError(f"{doing} raised {type(error).__name__}: {error}{''.join(places[:1])}") from error
+
+
+class UserScenario(Scenario):
+    def __init__(self, model: Any) -> None:
+        self._model, self._name = model, type(model).__name__
+        missing = [name for name in ("features", "sample", "log_density") if not hasattr(model, name)]
+        if missing:
+            raise InputError(
+                f"{self._name} lacks {', '.join(missing)}. A scenario has `features`, `sample(rows, snr, rng)` "
+                "and `log_density(z, snr)`; npopt.make_scenario gives the built-in ones."
+            )
+        if not isinstance(model.features, int | np.integer) or not 1 <= model.features <= MAX_FEATURES:
+            raise InputError(f"{self._name}.features is {model.features!r}; make it an integer, 1 to {MAX_FEATURES}.")
+        self.features, self.is_complex = int(model.features), bool(getattr(model, "is_complex", False))
+        if hasattr(model, "classical_score"):
+            self.classical_name = str(getattr(model, "classical_name", "classical detector"))
+
+    def _call(self, method: str, shape: tuple[int, ...], *arguments: Any) -> Array:
+        with _users_code(f"{self._name}.{method}"):
+            values = np.asarray(getattr(self._model, method)(*arguments))
+        if values.dtype.kind not in "fiu" or values.shape != shape:
+            raise InputError(
+                f"{self._name}.{method} returned {values.dtype} of shape {list(values.shape)}; it must return real "
+                f"numbers of shape {list(shape)}. Complex samples are n real parts, then n imaginary parts."
+            )
+        if np.isnan(values).any():
+            raise InputError(f"{self._name}.{method} returned NaN. Where a density is zero, its log is -inf.")
+        return values
+
+    def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
+        return self._call("sample", (rows, self.features), rows, snr, rng).astype(np.float32)
+
+    def log_density(self, z: Array, snr: float) -> Array:
+        return self._call("log_density", (len(z),), z.astype(np.float64), snr)
+
+    def classical_score(self, z: Array) -> Array:
+        if hasattr(self._model, "classical_score"):
+            return self._call("classical_score", (len(z),), z.astype(np.float64))
+        return super().classical_score(z)
+
+
+def as_scenario(model: Any) -> Scenario:
+    """npopt's own scenarios as they are; anything else wrapped and test-called."""
+    if isinstance(model, Scenario) and type(model).__module__.startswith("npopt.scenarios."):
+        return model
+    scenario = UserScenario(model)
+    check_contract(scenario, type(model).__name__)
+    return scenario
+
+
+def load_custom(settings: CustomSettings) -> Scenario:
+    location, _, name = settings.class_path.rpartition(":")
+    with _users_code(f'scenario.class = "{settings.class_path}"'):
+        if settings.source is None:
+            module = importlib.import_module(location)
+        else:
+            # Dataclasses look their module up by name.
+            module = sys.modules["npopt_user_scenario"] = types.ModuleType("npopt_user_scenario")
+            exec(compile(settings.source, location, "exec"), vars(module))
+        model = getattr(module, name)(**settings.options)
+    return as_scenario(model)

@@ -1,0 +1,23 @@
+"""Special functions as tables, for the inner loops where SciPy's own cost ten times as much."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from npopt.arrays import Array
+
+INTERVALS = 1 << 14
+
+
+class Lookup:
+    """Linear interpolation on an even grid, constant beyond its ends."""
+
+    def __init__(self, function: Callable[[Array], Array], low: float, high: float) -> None:
+        self._low, self._per_unit = low, INTERVALS / (high - low)
+        self._values = function(np.linspace(low, high, INTERVALS + 1))
+        self._slopes = np.diff(self._values, append=self._values[-1])
+
+    def __call__(self, x: Array) -> Array:
+        position = np.clip((x - self._low) * self._per_unit, 0, INTERVALS)
+        index = position.astype(np.intp)
+        return np.asarray(self._values.take(index) + (position - index) * self._slopes.take(index))

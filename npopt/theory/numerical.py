@@ -1,0 +1,91 @@
+"""Equations 15 to 19 for any scenario: measure its likelihood ratio as one would measure any detector."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import optimize
+
+from npopt.intervals import Z95
+from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
+from npopt.measurement.roc import NullScores
+from npopt.scenarios import build_scenario
+from npopt.scenarios.base import Scenario
+from npopt.seeds import derive, generator
+from npopt.settings.fields import SNR_RANGE_DB
+from npopt.settings.study import Settings
+from npopt.theory.tabulated import TheoryRow
+
+GRID_STEP_DB = 1.5
+# P_D is needed this far around the test SNR, for losses in dB and for the report's curves.
+MARGINS_DB = (-12.0, 8.0)
+SAMPLES_FACTOR = 6
+# The density is the slope of P_FA between thresholds whose P_FA is e^±WINDOW times the target.
+WINDOW = 0.7
+ATOM_SHARE = 0.01
+
+
+def find_test_snr_db(settings: Settings, _device: str) -> float | None:
+    """Where the optimal detector reaches the operating point's P_D, from P_FA = E₁[1/Λ over the detections]."""
+    scenario, point = build_scenario(settings.scenario), settings.operating_point
+    if point.pd is None:
+        return point.snr_db
+    wanted, rows = point.pd, settings.measurement.samples
+
+    def excess_pd(snr_db: float) -> float:
+        pieces = h1_pieces(scenario, snr_db, rows, generator(settings.seed, "test snr"))
+        descending = ascending_scores(optimal_scorer(scenario, snr_db), pieces)[::-1]
+        log_pfas = np.logaddexp.accumulate(-descending) - math.log(rows)
+        return int(log_pfas.searchsorted(math.log(point.pfa))) / rows - wanted
+
+    if not excess_pd(SNR_RANGE_DB[0]) < 0 < excess_pd(SNR_RANGE_DB[1]):
+        return None
+    return round(float(optimize.brentq(excess_pd, *SNR_RANGE_DB, xtol=0.005)), 2)
+
+
+def grid_db(settings: Settings, test_snr_db: float) -> list[float]:
+    """Even steps through the test SNR that cover the searched TSNRs."""
+    low_db, high_db = (tsnr_db - test_snr_db for tsnr_db in settings.space.tsnr_db)
+    first = math.floor(min(low_db, MARGINS_DB[0]) / GRID_STEP_DB)
+    last = math.ceil(max(high_db, MARGINS_DB[1]) / GRID_STEP_DB)
+    return [test_snr_db + GRID_STEP_DB * step for step in range(first, last + 1)]
+
+
+def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list[TheoryRow]:
+    """Rows at the given SNRs. They all start from the same samples, which keeps the curves smooth."""
+    settings, test_snr_db, snrs_db = job
+    scenario, measuring = build_scenario(settings.scenario), settings.measurement
+    sizes = SAMPLES_FACTOR * measuring.samples, measuring.precision / 2
+    bench = Bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
+    bench.keep_samples()
+    return [_row(bench, scenario, snr_db, measuring.samples // 4) for snr_db in snrs_db]
+
+
+def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> TheoryRow:
+    score = optimal_scorer(scenario, snr_db)
+    reading = bench.measure(score)
+    calibration, null, pd = reading.calibration, reading.null, reading.pd
+    if snr_db != bench.snr_db:
+        pd = calibration.pd(ascending_scores(score, h1_pieces(scenario, snr_db, h1_rows, generator(bench.seed))))
+    threshold, factor = float(calibration.threshold.value), math.exp(Z95 * calibration.relative_error)
+    wide, narrow = (_log_density(null, bench.pfa, window) for window in (WINDOW, WINDOW / 2))
+    defined = null.atom(threshold) < ATOM_SHARE * bench.pfa and math.isfinite(wide + narrow)
+    return TheoryRow(
+        snr_db=snr_db,
+        log_eta_cv=threshold,
+        log_eta_cv_error=_threshold_gap(null, bench.pfa, factor) / 2,
+        log_density=wide if defined else None,
+        # The gap between two windows shows how far from smooth the distribution is here.
+        log_density_error=math.hypot(Z95 * calibration.relative_error, wide - narrow) if defined else 0.0,
+        pd=pd,
+        pd_at_test_snr=reading.pd,
+    )
+
+
+def _threshold_gap(null: NullScores, pfa: float, factor: float) -> float:
+    return float(null.threshold(pfa / factor).value) - float(null.threshold(pfa * factor).value)
+
+
+def _log_density(null: NullScores, pfa: float, window: float) -> float:
+    gap = _threshold_gap(null, pfa, math.exp(window))
+    return math.log(2 * window * pfa / gap) if 0 < gap < math.inf else math.inf
