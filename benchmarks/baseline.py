@@ -88,7 +88,12 @@ def fit(settings, point, seed, tuned):
         batches, options = zip(inputs, targets, strict=True), {"barebones": True}
     else:
         batches = DataLoader(TensorDataset(inputs.flatten(0, 1), targets.flatten()), batch)
-        options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+        options = {
+            "logger": False,
+            "enable_checkpointing": False,
+            "enable_progress_bar": False,
+            "enable_model_summary": False,
+        }
     model = Detector(settings, point, seed, tuned)
     pl.Trainer(accelerator="cpu", max_epochs=1, **options).fit(model, batches)
 

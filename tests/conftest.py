@@ -1,0 +1,43 @@
+import os
+
+# Tests run side by side, each on one core.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+for variable in ("MLFLOW_TRACKING_URI", "NPOPT_OPTUNA_STORAGE", "RAY_ADDRESS"):
+    os.environ.pop(variable, None)
+
+import shutil  # noqa: E402
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+from driving import TINY, npopt_json  # noqa: E402
+from filelock import FileLock  # noqa: E402
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, worker_id):
+    """A folder in which the tiny study has run undisturbed. Tests must not change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "finished"
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            folder.mkdir()
+            (folder / "tiny.toml").write_text(TINY)
+            npopt_json(folder, "run", "tiny.toml", "--json")
+    return folder
+
+
+@pytest.fixture
+def copied(finished, tmp_path):
+    """A copy of that folder, for a test to change."""
+    return shutil.copytree(finished, tmp_path / "copy of it é")
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """A folder that holds only the tiny study's file."""
+    (tmp_path / "tiny.toml").write_text(TINY)
+    return tmp_path
