@@ -3,6 +3,7 @@
 python benchmarks/speed.py [SECTION ...]
 """
 
+import itertools
 import json
 import os
 import statistics
@@ -133,7 +134,7 @@ def best_matrix_rate():
 def round_rates(folder):
     """Trials a second in each round but the first, with logging running beside it."""
     rounds = list(Record(folder, "paper").cells[0].rounds())
-    return [1000 * len(b.trials) / (b.finished_ms - a.finished_ms) for a, b in zip(rounds, rounds[1:], strict=False)]
+    return [1000 * len(b.trials) / (b.finished_ms - a.finished_ms) for a, b in itertools.pairwise(rounds)]
 
 
 def shapes():

@@ -64,7 +64,8 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train, profile: bo
     def select(points: Iterable[Point]) -> Point:
         seeds = stage_seeds(settings, "selection", confirming.selection_seeds)
         selection.append(tuple(retrain(points, seeds).values()))
-        return min(selection[-1], key=lambda c: statistics.median(n.delta_pd.value for n in c.networks)).point
+        # The mean, because the median of a few seeds would overlook a point that often collapses.
+        return min(selection[-1], key=lambda c: statistics.fmean(n.delta_pd.value for n in c.networks)).point
 
     finalists = sorted(trials, key=lambda trial: trial.delta_pd.value)[: confirming.finalists]
     measured = select(trial.point for trial in finalists)

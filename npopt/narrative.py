@@ -38,6 +38,12 @@ def headline(settings: Settings, findings: Findings) -> str:
             f"{where}, the result is inconclusive: the space-filling trials differ by {findings.spread:.3f}, "
             f"less than the margin of {margin:g}, so any pick would do; a wider space would settle it."
         )
+    if findings.doubt == "outdone":
+        best = min(findings.picks.values(), key=lambda pick: pick.delta_pd.value)
+        return (
+            f"{where}, the result is inconclusive: the search missed the optimum, since {describe_point(best.point)} "
+            "beats both picks; a higher search.trials or confirmation.selection_seeds would settle it."
+        )
     if findings.doubt == "straddles":
         seeds = settings.confirmation.seeds
         gap = max(abs(regret.value - margin), 1e-9)

@@ -67,14 +67,29 @@ class StudyResult:
         return classical.minus(network) if classical and network else None
 
     def against_classical(self) -> list[str]:
-        """One sentence on the gain over the classical detector, where both reach the operating point."""
+        """One sentence on the gain over the classical detector."""
+        curves, name = self.confirmation.curves, self.confirmation.classical_name
         if (gain_db := self.gain_db) is None:
-            return []
+            detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
+            never = [text for role, text in detectors.items() if role in curves and not curves[role].required_snr_db]
+            return [f"{text} is not shown to reach the operating point's P_D at any SNR." for text in never]
         amount = gain_db if gain_db.value >= 0 else Estimate.exact(0.0).minus(gain_db)
         return [
             f"To reach the operating point, the measured pick's median network needs {amount:.2f} dB "
-            f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {self.confirmation.classical_name}."
+            f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {name}."
         ]
+
+    def cautions(self) -> list[str]:
+        """The health checks that failed."""
+        lines, curves = narrative.cautions(self.findings), self.confirmation.curves
+        if "measured" in curves:
+            *weaker, (snr_db, pd) = curves["measured"].pd_by_snr_db
+            if any(other.low > pd.high + self.settings.confirmation.margin for _, other in weaker):
+                lines.append(
+                    f"Measured pick: its P_D falls back to {pd:.2f} at {snr_db:.1f} dB, so it misses strong "
+                    'signals; try a higher TSNR or network.output = "bounded".'
+                )
+        return lines
 
     def __repr__(self) -> str:
         return f"<StudyResult {self.settings.name} {self.label}: {self.headline}>"
@@ -99,6 +114,7 @@ class StudyResult:
                 topic: {"outcome": advice.outcome, **with_interval("cost", advice.cost)}
                 for topic, advice in findings.advice.items()
             },
+            "cautions": self.cautions(),
             "pareto_front": [trial.number for trial in self.pareto_front],
             "report": str(self.report),
         }

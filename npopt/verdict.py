@@ -14,6 +14,7 @@ from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
 Verdict = Literal["predicts", "does not predict", "inconclusive"]
+Doubt = Literal["undefined", "flat", "outdone", "straddles"]
 
 COLLAPSE_GAP = 0.05
 COLLAPSE_DEVIATIONS = 5
@@ -67,7 +68,7 @@ class Advice:
 @dataclass(frozen=True)
 class Findings:
     verdict: Verdict
-    doubt: Literal["undefined", "flat", "straddles"] | None
+    doubt: Doubt | None
     picks: dict[str, Pick]
     spread: float
     rank_correlation: Estimate | None
@@ -89,13 +90,17 @@ def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmatio
     filling = [trial for trial in trials if trial.origin == "space-filling"]
     spread = float(np.ptp([trial.delta_pd.value for trial in filling or trials]))
     verdict: Verdict = "inconclusive"
-    doubt: Literal["undefined", "flat", "straddles"] | None = None
+    doubt: Doubt | None = None
     if "theory" not in picks:
         doubt = "undefined"
     elif spread < margin:
         doubt = "flat"
     elif picks["theory"].regret.high < margin:
-        verdict = "predicts"
+        # Matching the measured pick means little if the search missed a point that is plainly better.
+        if any(paired_difference(final["theory"], other).low > margin for other in final.values()):
+            doubt = "outdone"
+        else:
+            verdict = "predicts"
     elif picks["theory"].regret.low > margin:
         verdict = "does not predict"
     else:

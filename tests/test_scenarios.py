@@ -39,7 +39,7 @@ class TestContract:
 
     def test_the_likelihood_ratio_has_mean_one_under_h0(self, options):
         scenario = npopt.make_scenario(**options)
-        snr = 0.002 if options["kind"] == "clutter" else 0.05  # low enough for Λ to have a variance
+        snr = 0.002 if options["kind"] == "clutter" else 0.02  # low enough for Λ to have a variance
         ratio = np.exp(scenario.log_likelihood_ratio(scenario.sample(50_000, 0, generator(1)).astype(float), snr))
         assert abs(ratio.mean() - 1) < 4 * stats.sem(ratio) < 0.05
 

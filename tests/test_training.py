@@ -95,7 +95,7 @@ def test_a_member_matches_the_same_network_trained_alone():
 
 @pytest.mark.parametrize(("prior", "output", "generic"), [("sampled", "linear", False), ("weighted", "bounded", True)])
 def test_the_output_approaches_equation_8(prior, output, generic):
-    settings = settings_with(scenario__n=1, training__steps=4000, training__prior=prior, network__output=output)
+    settings = settings_with(scenario__n=1, training__steps=16000, training__prior=prior, network__output=output)
     point, scenario = Point(tsnr_db=6, p_h1=0.2, t_h0=-1, t_h1=3), npopt.make_scenario(n=1)
     scenario = UserScenario(scenario) if generic else scenario
     z = np.linspace(-4, 4, 81)

@@ -78,6 +78,13 @@ def test_a_regret_at_the_margin_says_what_would_settle_it():
     assert "would settle it" in narrative.headline(settings, findings)
 
 
+def test_theory_is_not_credited_when_the_search_missed_a_better_point():
+    """Only the far end of the ridge is good, and no trial lands on it."""
+    findings, settings = study(lambda p: 0.02 if p.p_h1 == 0.001 else 0.2 + 0.002 * abs(p.tsnr_db - 18), overrides={})
+    assert (findings.verdict, findings.doubt) == ("inconclusive", "outdone")
+    assert "P(H1) = 0.001" in narrative.headline(settings, findings)
+
+
 def test_each_piece_of_advice_is_judged_alone():
     findings, _ = study(lambda p: bowl(THEORY_DB)(p) + 0.1 * p.p_h1, overrides={})
     outcomes = {topic: advice.outcome for topic, advice in findings.advice.items()}

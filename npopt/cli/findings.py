@@ -42,7 +42,7 @@ def _show_one(result: StudyResult) -> None:
         *narrative.evidence(findings),
         *result.against_classical(),
         *advice,
-        *narrative.cautions(findings),
+        *result.cautions(),
     ):
         out.print(f"- {line}")
     front = result.pareto_front

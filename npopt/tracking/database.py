@@ -7,7 +7,7 @@ import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from npopt.tracking.destination import default_database, sqlite_uri
+from npopt.tracking.destination import default_database, is_database, sqlite_uri
 
 
 def ensure_default_database(root: Path) -> str:
@@ -23,10 +23,20 @@ def ensure_default_database(root: Path) -> str:
     return sqlite_uri(path)
 
 
+def open_client(uri: str) -> MlflowClient:
+    if is_database(uri) and not uri.startswith("sqlite"):
+        # MLflow would go on trying a database that is down for two minutes.
+        _engine(uri).connect().close()
+    return MlflowClient(uri)
+
+
+def _engine(uri: str) -> sqlalchemy.Engine:
+    return sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
+
+
 def move_artifacts(uri: str, experiment_id: str, old: str, new: str) -> None:
     """MLflow stores absolute artifact paths, and has no call that changes them."""
-    engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
-    with engine.begin() as connection:
+    with _engine(uri).begin() as connection:
         for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
             connection.execute(
                 sqlalchemy.text(

@@ -5,14 +5,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from npopt.store.cell import CellRecord
 from npopt.store.record import Record
 from npopt.study_result import StudyResult
 from npopt.tracking import entries
-from npopt.tracking.database import move_artifacts
+from npopt.tracking.database import move_artifacts, open_client
 from npopt.tracking.destination import is_database
 from npopt.tracking.entries import Entry
 
@@ -23,7 +22,7 @@ MIRRORED_TRIALS, MIRRORED_REPORT = "npopt.mirrored_trials", "npopt.mirrored_repo
 
 class MlflowMirror:
     def __init__(self, record: Record, uri: str) -> None:
-        self.record, self.uri, self.client = record, uri, MlflowClient(uri)
+        self.record, self.uri, self.client = record, uri, open_client(uri)
         self.artifacts = record.root / "mlruns" / "artifacts" / record.id if is_database(uri) else None
         self.experiment_id = self._experiment()
 
