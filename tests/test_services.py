@@ -41,8 +41,7 @@ def page(url):
 
 @contextlib.contextmanager
 def running(command, **options):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **quiet, **options)
+    process = subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
     try:
         yield process
     finally:
@@ -155,32 +154,22 @@ def test_optuna_dashboard_opens_a_study(copied):
 
 def test_a_two_node_cluster_that_loses_a_node_gives_the_same_trials(finished, empty):
     need(importlib.util.find_spec("ray"), "Ray")
-    port, loopback = free_port(), {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    address, environment = f"127.0.0.1:{port}", os.environ | loopback
-    node = [
-        BIN / "ray",
-        "start",
-        "--block",
-        "--num-cpus=1",
-        "--node-ip-address=127.0.0.1",
-        "--object-store-memory=100000000",
-    ]
-    # The second node is only admitted with clusters switched on.
-    joining = environment | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "1"}
-
-    def cpus():
-        status = subprocess.run(
-            [BIN / "ray", "status", "--address", address], capture_output=True, text=True, env=environment
-        )
-        return "/2.0 CPU" in status.stdout
-
+    # Ray swaps 127.0.0.1 for the machine's outward address, but leaves the rest of loopback alone.
+    port, environment = free_port(), os.environ | {"RAY_USAGE_STATS_ENABLED": "0"}
+    address = f"127.0.0.2:{port}"
+    node = [BIN / "ray", "start", "--block", "--num-cpus=1", "--object-store-memory=100000000"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
-        head = [*node, "--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={home}"]
-        with running(head, env=environment, cwd=home):
-            wait_until(lambda: list(Path(home).glob("session_latest/sockets/raylet")))
-            with running([*node, f"--address={address}"], env=joining, cwd=home) as second:
-                wait_until(cpus)
-                process = start(empty, "run", "tiny.toml", "--ray", address, **loopback)
+
+        def raylets():
+            return len(list(Path(home).glob("session_2*/sockets/raylet*")))
+
+        head = ["--head", "--node-ip-address=127.0.0.2", f"--port={port}", "--include-dashboard=false"]
+        with running([*node, *head, f"--temp-dir={home}"], env=environment, cwd=home):
+            wait_until(lambda: raylets() == 1, 60)
+            joining = [f"--address={address}", "--node-ip-address=127.0.0.3"]
+            with running([*node, *joining], env=environment, cwd=home) as second:
+                wait_until(lambda: raylets() == 2, 60)
+                process = start(empty, "run", "tiny.toml", "--ray", address)
                 wait_until((empty / "mlruns/studies/tiny/rounds/000000.json").exists)
                 family = psutil.Process(second.pid)
                 wait_until(lambda: any("ray::call" in "".join(p.cmdline()) for p in family.children(recursive=True)))
