@@ -1,5 +1,6 @@
 """What the follower's process runs."""
 
+import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from npopt.tracking.database import ensure_default_database
 from npopt.tracking.destination import chosen_uri, optuna_url
 from npopt.tracking.mlflow_mirror import MlflowMirror
 from npopt.tracking.optuna_mirror import OptunaMirror
+
+# MLflow's imports make a great many lasting objects, which the collector need never look at.
+gc.freeze()
 
 # Kept between calls, since opening a mirror replays its whole journal or checks its whole schema.
 _open: dict[tuple[str, str], MlflowMirror | OptunaMirror] = {}

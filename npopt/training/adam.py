@@ -26,17 +26,19 @@ class FlatAdam:
         That equals scaling the network's inputs, without a pass over them at every step.
         """
         self.values, self.gradients = values, gradients
-        self._rates, self._epsilons = peak_rates * scales, EPSILON / scales
+        self._rates, self._scales = peak_rates * scales, scales
         self.steps, self.taken = steps, 0
-        self._mean, self._square, self._work = (torch.zeros_like(values) for _ in range(3))
+        self._direction, mean, square = (torch.zeros_like(values) for _ in range(3))
+        self._count, self._one = torch.zeros((), device=values.device), torch.ones((), device=values.device)
+        self._state: tuple[list[Tensor], ...] = [self._direction], [gradients], [mean], [square], [], [self._count]
 
     def step(self) -> None:
-        share = one_cycle(self.taken, self.steps)
+        self.gradients.mul_(self._scales)
+        self._count.add_(self._one)
+        # torch's fused kernel has one learning rate for all. With that and the weight decay at 1, it
+        # replaces its "parameter" by the bare direction of descent, which is then scaled member by member.
+        torch._fused_adamw_(
+            *self._state, lr=1.0, weight_decay=1.0, beta1=BETA1, beta2=BETA2, eps=EPSILON, amsgrad=False, maximize=False
+        )
+        self.values.addcmul_(self._direction, self._rates, value=one_cycle(self.taken, self.steps))
         self.taken += 1
-        square_bias = math.sqrt(1 - BETA2**self.taken)
-        self._mean.lerp_(self.gradients, 1 - BETA1)
-        self._square.lerp_(torch.mul(self.gradients, self.gradients, out=self._work), 1 - BETA2)
-        # The square root by way of rsqrt, which unlike sqrt does not go through MKL.
-        root = torch.rsqrt(self._square, out=self._work).reciprocal_().add_(self._epsilons, alpha=square_bias)
-        direction = torch.div(self._mean, root, out=root)
-        self.values.addcmul_(direction, self._rates, value=-share * square_bias / (1 - BETA1**self.taken))
