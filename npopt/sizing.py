@@ -15,7 +15,9 @@ def step_bytes(settings: Settings, point: Point, features: int) -> int:
 def member_bytes(settings: Settings, point: Point, features: int) -> int:
     """All that one network holds: its buffers, its weights with Adam's state, and its share of a chunk."""
     weights = sum(inputs * outputs for inputs, outputs in settings.network_at(point).shapes(features))
-    return 3 * step_bytes(settings, point, features) + 32 * weights + 600_000
+    # A user's scenario cannot share its H1 rows between points.
+    own_rows = 4_000_000 + 12 * features * (settings.training.samples or 0) if settings.scenario.kind == "custom" else 0
+    return 3 * step_bytes(settings, point, features) + 32 * weights + 600_000 + own_rows
 
 
 def block_points(settings: Settings, point: Point, features: int) -> int:

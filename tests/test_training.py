@@ -11,7 +11,7 @@ from npopt.problems import exact_problem
 from npopt.scenarios.custom import UserScenario
 from npopt.settings.reading import load_study
 from npopt.settings.space import Point
-from npopt.training.block import initial_layers
+from npopt.training.block import Block, initial_layers
 from npopt.training.draws import Source
 from npopt.training.scorer import NetworkScorer
 from npopt.training.stack import Stack, train
@@ -152,3 +152,16 @@ def test_stacks_cover_every_network_once_and_never_mix_shapes(device, memory_byt
     pairs = sorted((at, seed) for group, seeds in stacks for at in group for seed in seeds)
     assert pairs == [(at, seed) for at in range(30) for seed in (1, 2, 3)]
     assert all(len({points[at].width for at in group}) == 1 for group, _ in stacks)
+
+
+@pytest.mark.parametrize("activation", FUNCTIONS)
+def test_a_training_step_keeps_every_tensor_on_its_device(activation):
+    """The meta device computes nothing, but refuses to mix with the CPU just as a GPU does."""
+    settings, device = settings_with(network__activation=activation, network__hidden=[8, 8]), torch.device("meta")
+    block = Block(settings, POINTS[:3], [1, 2], np.ones(3), np.ones((2, 3, 16)), device)
+    block.train(*(torch.empty(4, 2, *shape, device=device) for shape in ((256,), (17, 256), (1, 17, 256))))
+    assert [(layer.device, layer.shape) for layer in block.mlp.layers()] == [
+        (device, (6, 17, 8)),
+        (device, (6, 9, 8)),
+        (device, (6, 9, 1)),
+    ]

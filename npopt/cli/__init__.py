@@ -24,6 +24,8 @@ def _stop(number: int, _: FrameType | None) -> None:
 def main() -> None:
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, _stop)
+    # A pipe in a legacy encoding cannot carry Δ or η.
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # The driver's arrays are small, and idle BLAS threads would only spin against the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     resume = " Finished trials are saved; run the same command to resume." if sys.argv[1:2] == ["run"] else ""

@@ -16,8 +16,12 @@ BLOCK_CELLS = 200_000
 PREAMBLE_LINES = 50
 DELIMITERS = ("\t", ";", "|", ",", " ")
 _DIGITS = r"(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?"
-_NUMBER = re.compile(rf"\(?[-+−]?(?:{_DIGITS}[ij]?(?:\s*[-+]\s*{_DIGITS}[ij])?|nan|inf)\)?", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+_NUMBER = re.compile(
+    rf"\(?[-+−]?(?:{_DIGITS}[ij]?(?:\s*[-+]\s*{_DIGITS}[ij])?|nan|inf|n/?a|#[A-Z/0]+[!?]|#N/A)\)?", re.IGNORECASE
+)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+# A spreadsheet's #N/A or #DIV/0! is a missing value, never a comment.
+_COMMENT = re.compile(r"\s*#(?![A-Z#])")
 _IMAGINARY_TITLE = re.compile(r"(q|im|imag|imaginary)[\W_]*\d*|.*[\W_](q|im|imag)", re.IGNORECASE)
 
 Line = tuple[int, list[str]]
@@ -29,7 +33,7 @@ def _cells(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
     for cells in reader:
         while cells and not cells[-1].strip():
             cells.pop()
-        if cells and not cells[0].lstrip().startswith("#"):
+        if cells and not _COMMENT.match(cells[0]):
             yield reader.line_num, cells
 
 
@@ -65,10 +69,13 @@ class Spreadsheet:
         try:
             with self.path.open("rb") as raw, io.TextIOWrapper(raw, "utf-8-sig", newline="") as file:
                 opening = list(itertools.islice(file, PREAMBLE_LINES))
-                lines = self._data(_cells(itertools.chain(opening, file), _delimiter(opening)))
+                delimiter = _delimiter(opening)
+                lines = self._data(_cells(itertools.chain(opening, file), delimiter))
                 read_bytes = 0
                 for first in lines:
                     block = [first, *itertools.islice(lines, BLOCK_CELLS // len(first[1]))]
+                    if delimiter in ";\t" and not read_bytes:
+                        self._has_decimal_mark(".", block)
                     yield self._parse(block), [number for number, _ in block]
                     position = raw.tell()
                     self._advance(position - read_bytes)
@@ -100,20 +107,19 @@ class Spreadsheet:
         for (number, _), width in zip(block, widths, strict=True):
             if width != usual:
                 raise InputError(f"{self.path}, line {number}: {width} values, where other lines have {usual}.")
-        self._settle_commas(block)
+        self._decimal_comma = self._decimal_comma or self._has_decimal_mark(",", block)
         return np.array([[self._value(number, cell) for cell in cells] for number, cells in block])
 
-    def _settle_commas(self, block: list[Line]) -> None:
-        with_comma = [(number, cell.strip()) for number, cells in block for cell in cells if "," in cell]
-        if self._decimal_comma or not with_comma:
-            return
-        if all(_THOUSANDS.fullmatch(cell) for _, cell in with_comma):
-            number, cell = with_comma[0]
+    def _has_decimal_mark(self, mark: str, block: list[Line]) -> bool:
+        """Whether the block uses this decimal mark. It is refused if each use could be a thousands separator."""
+        marked = [(number, cell.strip()) for number, cells in block for cell in cells if mark in cell]
+        if marked and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+            number, cell = marked[0]
             raise InputError(
-                f"{self.path}, line {number}: the comma in {cell} may be a decimal comma or a thousands "
-                "separator. Save the numbers with a decimal point and no separators."
+                f"{self.path}, line {number}: the {mark!r} in {cell} may be a decimal mark or a thousands "
+                "separator. Save the file with commas between values, decimal points and no separators."
             )
-        self._decimal_comma = True
+        return bool(marked)
 
     def _value(self, line: int, cell: str) -> float | complex:
         text = cell.strip().replace("−", "-")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import BrokenExecutor, Future
+from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
@@ -40,8 +41,9 @@ class Follower:
 
     def nudge(self) -> None:
         """Start a pass over the study being run, unless one is under way."""
-        if self._pass is None or (self._pass.done() and not self._pass.exception()):
-            self._pass = self._submit(self.records[0], running=True)
+        if self._pass is None or self._pass.done():
+            with suppress(BrokenExecutor):
+                self._pass = self._submit(self.records[0], running=True)
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
         try:
