@@ -17,7 +17,7 @@ class FadingEnvelopes:
         return 1 + 2 * snr * self.lit
 
     def sample(self, rows, snr, rng):
-        """[rows, features], drawn with rng alone."""
+        """[rows, features] of independent rows, drawn with rng alone."""
         return np.sqrt(self.power(snr) * rng.standard_exponential((rows, self.features)))
 
     def log_density(self, z, snr):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from npopt import problems
+from npopt import narrative, problems
 from npopt.errors import InputError
 from npopt.execution import Placement
 from npopt.execution.workers import Workers
@@ -117,7 +117,10 @@ def export_detector(
     with Placement(workers=1).start(record.study) as pool:
         write_whole(path, detector_content(record.cell(cell), trial, pool))
     catch_up([record], progress)
-    return Detector.load(path).facts
+    facts = Detector.load(path).facts
+    if facts.fading_snr_db is not None:
+        progress.warn(f"{path}: {narrative.fading(facts.fading_snr_db)}")
+    return facts
 
 
 def _finish(record: Record, workers: Workers, follower: Follower, progress: Progress) -> None:

@@ -12,6 +12,7 @@ from npopt.intervals import Estimate
 from npopt.jobs import Problem
 from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
 from npopt.measurement.roc import Scorer, Threshold, calibrate
+from npopt.measurement.strong import fading_snr_db
 from npopt.results import Curves
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import linear
@@ -63,6 +64,7 @@ def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
         roc=roc(score),
         pd_by_snr_db=tuple((at_db, pd_at(at_db)) for at_db in grid_db),
         pfa_by_noise_error_db=tuple((error_db, false_alarms(error_db)) for error_db in NOISE_ERRORS_DB),
+        fading_snr_db=fading_snr_db(score, calibration.threshold, scenario, snr_db, seed),
         required_snr_db=_required_snr_db(pd_at, problem.optimum.pd(snr_db).value, grid_db),
     )
 

@@ -21,7 +21,8 @@ def scope(settings: Settings, point: Point) -> str:
     network = settings.network_at(point)
     layers = "+".join(map(str, network.hidden))
     shape = f"{layers} {network.activation} units" if layers else "no hidden layer"
-    return f"a network of {shape} with a {network.output} output and the {settings.training.prior} prior"
+    rows = f", trained on {settings.training.samples} rows" if settings.training.samples else ""
+    return f"a network of {shape} with a {network.output} output and the {settings.training.prior} prior{rows}"
 
 
 def headline(settings: Settings, findings: Findings) -> str:
@@ -32,7 +33,9 @@ def headline(settings: Settings, findings: Findings) -> str:
             f"{where}, the result is inconclusive: the likelihood ratio has an atom at the threshold at every "
             "TSNR of the space, so the paper's objective is undefined; higher TSNRs or a larger n would settle it."
         )
-    loses = f"the theory's pick loses {regret:.3f} of P_D against the measured pick"
+    loses = f"the regret of the theory's pick is {regret:.3f} in P_D"
+    if findings.doubt == "few":
+        return f"{where}, the result is inconclusive: there are too few trials; a higher search.trials would settle it."
     if findings.doubt == "flat":
         return (
             f"{where}, the result is inconclusive: the space-filling trials differ by {findings.spread:.3f}, "
@@ -63,7 +66,8 @@ def headline(settings: Settings, findings: Findings) -> str:
 
 def evidence(findings: Findings) -> list[str]:
     lines = []
-    if ridge := sorted(findings.ridge, key=lambda pick: pick.regret.value):
+    ridge = sorted(findings.ridge, key=lambda pick: pick.regret.value)
+    if len(ridge) > 1:
         best, worst = ridge[0], ridge[-1]
         lines.append(
             f"Along the ridge that theory cannot tell apart, the regret runs from {best.regret:.3f} at "
@@ -101,9 +105,21 @@ def advice(findings: Findings) -> list[tuple[str, str, str]]:
     return rows
 
 
-def cautions(findings: Findings) -> list[str]:
+def fading(snr_db: float) -> str:
+    return (
+        f"its P_D falls again by an SNR of {snr_db:.0f} dB, so it misses strong signals; "
+        'train with network.output = "bounded" or a higher TSNR.'
+    )
+
+
+def cautions(findings: Findings, margin: float) -> list[str]:
     """The health checks that failed."""
-    lines = []
+    lines, best = [], min(findings.picks.values(), key=lambda pick: pick.regret.high)
+    if best.regret.high < -margin:
+        lines.append(
+            f"The search missed the optimum: {describe_point(best.point)} has a regret of {best.regret:.3f}. "
+            "Raise search.trials."
+        )
     for role, name in PICK_NAMES.items():
         if (pick := findings.picks.get(role)) is None:
             continue

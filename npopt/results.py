@@ -105,6 +105,7 @@ class Curves(Stored):
     pd_by_snr_db: tuple[tuple[float, Estimate], ...] = ()
     pfa_by_noise_error_db: tuple[tuple[float, Estimate], ...] = ()
     required_snr_db: Estimate | None = None
+    fading_snr_db: float | None = None
 
 
 class Confirmation(Stored):

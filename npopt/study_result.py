@@ -81,14 +81,9 @@ class StudyResult:
 
     def cautions(self) -> list[str]:
         """The health checks that failed."""
-        lines, curves = narrative.cautions(self.findings), self.confirmation.curves
-        if "measured" in curves:
-            *weaker, (snr_db, pd) = curves["measured"].pd_by_snr_db
-            if any(other.low > pd.high + self.settings.confirmation.margin for _, other in weaker):
-                lines.append(
-                    f"Measured pick: its P_D falls back to {pd:.2f} at {snr_db:.1f} dB, so it misses strong "
-                    'signals; try a higher TSNR or network.output = "bounded".'
-                )
+        lines, curves = narrative.cautions(self.findings, self.settings.confirmation.margin), self.confirmation.curves
+        if "measured" in curves and (fading_db := curves["measured"].fading_snr_db) is not None:
+            lines.append(f"Measured pick: {narrative.fading(fading_db)}")
         return lines
 
     def __repr__(self) -> str:

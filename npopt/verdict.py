@@ -14,11 +14,12 @@ from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
 Verdict = Literal["predicts", "does not predict", "inconclusive"]
-Doubt = Literal["undefined", "flat", "outdone", "straddles"]
+Doubt = Literal["undefined", "few", "flat", "outdone", "straddles"]
 
 COLLAPSE_GAP = 0.05
 COLLAPSE_DEVIATIONS = 5
 BOUND_SHARE = 0.02
+FEWEST_TRIALS = 5
 
 
 @dataclass(frozen=True)
@@ -88,13 +89,14 @@ def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmatio
     final, margin = confirmation.final, confirmation.settings.margin
     picks = {role: _pick(settings, candidate, final["measured"]) for role, candidate in final.items()}
     filling = [trial for trial in trials if trial.origin == "space-filling"]
-    spread = float(np.ptp([trial.delta_pd.value for trial in filling or trials]))
+    surveyed = filling if len(filling) >= FEWEST_TRIALS else trials
+    spread = float(np.ptp([trial.delta_pd.value for trial in surveyed]))
     verdict: Verdict = "inconclusive"
     doubt: Doubt | None = None
     if "theory" not in picks:
         doubt = "undefined"
     elif spread < margin:
-        doubt = "flat"
+        doubt = "flat" if len(surveyed) >= FEWEST_TRIALS else "few"
     elif picks["theory"].regret.high < margin:
         # Matching the measured pick means little if the search missed a point that is plainly better.
         if any(paired_difference(final["theory"], other).low > margin for other in final.values()):
@@ -151,7 +153,7 @@ def _ranks(values: Sequence[Any]) -> Any:
 
 def rank_correlation(trials: Sequence[Trial]) -> Estimate | None:
     """Spearman's ρ of the two objectives, with a Fisher interval of variance (1 + ρ²/2) / (n − 3)."""
-    if len(trials) < 5:
+    if len(trials) < FEWEST_TRIALS:
         return None
     ranks = _ranks([t.log10_sensitivity for t in trials]), _ranks([t.delta_pd.value for t in trials])
     if min(map(np.ptp, ranks)) == 0:

@@ -33,7 +33,7 @@ def finished(tmp_path_factory, worker_id):
 @pytest.fixture
 def copied(finished, tmp_path):
     """A copy of that folder, for a test to change."""
-    return shutil.copytree(finished, tmp_path / "copy of it é")
+    return shutil.copytree(finished, tmp_path / "copy é a%20b?")
 
 
 @pytest.fixture

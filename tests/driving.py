@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from urllib.parse import quote
 
 import psutil
 import pytest
@@ -82,7 +83,7 @@ def survivors(folder):
 def mlflow_client(folder=None, uri=None):
     from mlflow import MlflowClient
 
-    return MlflowClient(uri or f"sqlite:///{folder / 'mlflow.db'}")
+    return MlflowClient(uri or f"sqlite:///{quote(str(folder / 'mlflow.db'))}")
 
 
 def mlflow_runs(client, name="tiny", query=""):

@@ -12,6 +12,8 @@ from scipy.stats import binom
 import npopt
 from npopt.detector.model import Detector, Facts, build_graph
 from npopt.detector.recalibration import rows_needed, safe_rank
+from npopt.measurement.roc import Threshold
+from npopt.measurement.strong import fading_snr_db
 from npopt.training.activations import RULES
 from npopt.training.scorer import NetworkScorer
 from npopt.weights import Weights
@@ -147,6 +149,10 @@ def npy_bytes(array, tmp_path):
         ("a.csv", "1.234;5;6;7\n", "thousands separator"),
         ("a.csv", CLEAN.replace("0.125", "#DIV/0!"), "line 2: '#DIV/0!' is not"),
         ("a.csv", "#N/A,#N/A,#N/A,#N/A\n" + CLEAN, "line 1: '#N/A' is not"),
+        ("a.csv", CLEAN + ",,,\n" + CLEAN, "line 4: a cell is empty"),
+        ("a.csv", ",0,1,2\n" + CLEAN, "it is an index"),
+        ("a.iq", np.arange(2000, 2400, dtype="<u2").tobytes(), "read as complex64"),
+        ("a.npy", np.ones((4, 9)), "transposing"),
         ("a.csv", "1,5;2.5;6;7\n", "has a point"),
         ("a.csv", "I0,Q0,I1,Q1\n" + CLEAN, "alternate"),
         ("a.csv", "a,b,c,d\n", "no rows"),
@@ -201,7 +207,21 @@ def test_too_little_noise_is_refused_with_the_rows_needed(tmp_path):
     np.save(tmp_path / "noise.npy", 3 * RNG(0).standard_normal((5000, 4)))
     assert "2_995_731" in command(tmp_path, "calibrate", model, "noise.npy", status=2).stderr
     assert model.read_bytes() == before
+    model = energy_detector(tmp_path)
     assert 9 < npopt.detect(model, tmp_path / "noise.npy", noise=tmp_path / "noise.npy").noise_power < 9.5
     np.save(tmp_path / "few.npy", RNG(0).standard_normal((20, 4)))
     with pytest.raises(npopt.InputError, match="Record about"):
         npopt.detect(model, tmp_path / "noise.npy", noise=tmp_path / "few.npy")
+
+
+def test_noise_of_another_kind_is_sent_to_calibrate(tmp_path):
+    np.save(tmp_path / "noise.npy", RNG(0).laplace(size=(20_000, 4)))
+    with pytest.raises(npopt.InputError, match="npopt calibrate"):
+        npopt.detect(energy_detector(tmp_path), tmp_path / "noise.npy", noise=tmp_path / "noise.npy")
+
+
+def test_a_detector_that_misses_strong_signals_is_found_out():
+    scenario, threshold = npopt.make_scenario("known-signal", n=1), Threshold(2.0, 0.0)
+    assert fading_snr_db(lambda z: z[:, 0], threshold, scenario, 10, seed=0) is None
+    # The score drops past 10, which an amplitude of 8.9 (19 dB) reaches 14% of the time, and 6.3 never.
+    assert fading_snr_db(lambda z: z[:, 0] * (z[:, 0] < 10), threshold, scenario, 10, seed=0) == 19

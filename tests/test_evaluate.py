@@ -59,9 +59,11 @@ def hard_cases():
     yield "Laplace noise", laplace, lambda z: z.sum(1), 6.0, laplace_sum_tail(threshold - 16 * 10**0.3)
 
     student = t(5, scale=0.6**0.5)
-    pd = 1 - student.cdf(student.isf(pfa / 4) - 10**1.9) ** 4
     heavy = npopt.make_scenario("known-signal", n=4, noise="student-t", dof=5)
-    yield "Student noise", heavy, lambda z: z.amax(1), 38.0, pd
+    mild = t(30, scale=(28 / 30) ** 0.5)
+    pd = 1 - mild.cdf(mild.isf(pfa / 4) - 10**0.9) ** 4
+    scenario = npopt.make_scenario("known-signal", n=4, noise="student-t", dof=30)
+    yield "Student noise, one sample", scenario, lambda z: z.amax(1), 18.0, pd
     level = optimize.brentq(lambda x: np.log(student.sf(x) ** 4 / pfa), 1, 20)
     yield "Student noise, all samples", heavy, lambda z: z.amin(1), 13.0, student.sf(level - 10**0.65) ** 4
 
@@ -84,6 +86,13 @@ def test_hard_cases_are_covered(name):
     covered = coverage(score, scenario, truth, 40, pfa=1e-9, snr_db=snr_db)
     print(f"coverage: {name} (P_D {truth:.3f}): {covered:.3f}")
     assert covered >= binom.ppf(0.001, 40, 0.95) / 40
+
+
+def test_the_interval_stays_honest_where_the_precision_is_out_of_reach():
+    """The threshold is 100 noise deviations up, so 1% of P_FA moves P_D by over 0.1."""
+    noise, scenario = t(5, scale=0.6**0.5), npopt.make_scenario("known-signal", n=4, noise="student-t", dof=5)
+    m = npopt.evaluate(lambda z: z.amax(1), scenario, pfa=1e-9, snr_db=20 * np.log10(noise.isf(0.25e-9) - 0.5))
+    assert near(m, 1 - noise.cdf(0.5) ** 4)
 
 
 @pytest.mark.parametrize("pfa", [0.1, 1e-12])
@@ -123,6 +132,7 @@ def test_ties_are_randomised_to_meet_the_pfa(score, levels):
     ("score", "options", "message"),
     [
         (lambda z: z[:, 0].log(), {}, "NaN"),
+        (lambda z: None, {}, "not NoneType"),
         (lambda z: z, {}, "one real number a row"),
         (energy, {"pfa": 0}, "pfa = 0"),
         (energy, {"snr_db": 99}, "snr_db = 99"),

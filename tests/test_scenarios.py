@@ -171,6 +171,9 @@ def test_a_users_object_is_measured_from_its_densities_alone():
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
+        ({"sample": lambda self, rows, snr, rng: Shift.sample(self, rows, snr, generator(0))}, "follow its seed"),
+        ({"sample": lambda self, rows, snr, rng: Shift.sample(self, rows, snr * rng.random(), rng)}, "share a draw"),
+        ({"sample": lambda self, rows, snr, rng: Shift.sample(self, rows, 10 ** (snr / 10), rng)}, "not dB"),
         ({"features": 8.5}, "make it an integer"),
         ({"sample": lambda self, rows, snr, rng: rng.standard_normal((8, rows + 1))}, "shape"),
         ({"sample": lambda self, rows, snr, rng: np.random.default_rng().standard_normal((rows, 8))}, "`rng` argument"),

@@ -27,6 +27,7 @@ from driving import (
     wait_until,
 )
 
+from npopt.execution.cluster import NO_OUTSIDE_CALLS
 from npopt.redaction import redacted
 
 BIN = Path(sys.executable).parent
@@ -155,7 +156,7 @@ def test_optuna_dashboard_opens_a_study(copied):
 def test_a_two_node_cluster_that_loses_a_node_gives_the_same_trials(finished, empty):
     need(importlib.util.find_spec("ray"), "Ray")
     # Ray swaps 127.0.0.1 for the machine's outward address, but leaves the rest of loopback alone.
-    port, environment = free_port(), os.environ | {"RAY_USAGE_STATS_ENABLED": "0"}
+    port, environment = free_port(), os.environ | NO_OUTSIDE_CALLS
     address = f"127.0.0.2:{port}"
     node = [BIN / "ray", "start", "--block", "--num-cpus=1", "--object-store-memory=100000000"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
@@ -177,6 +178,14 @@ def test_a_two_node_cluster_that_loses_a_node_gives_the_same_trials(finished, em
                 _, err = process.communicate(timeout=400)
     assert process.returncode == 0, err
     assert trials(empty) == trials(finished)
+
+
+def test_an_address_where_no_cluster_answers_is_refused_at_once(empty):
+    need(importlib.util.find_spec("ray"), "Ray")
+    assert (
+        "no cluster could be joined"
+        in npopt(empty, "run", "tiny.toml", "--ray", f"127.0.0.2:{free_port()}", status=2).stderr
+    )
 
 
 def test_a_local_ray_runs_a_users_class_and_listens_on_loopback_only(empty):

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -28,7 +29,8 @@ def test_running_again_changes_nothing_and_prints_the_documented_keys(finished, 
         assert result[pick].keys() >= PARAMETERS | {"delta_pd", "delta_pd_ci"}
     assert trials(copied) == trials(finished)
     parent = assert_mirrored(mlflow_client(copied), trials(copied))
-    assert str(copied) in parent.info.artifact_uri, "the artifacts must follow a copied folder"
+    assert list(copied.parent.iterdir()) == [copied]
+    assert copied.as_uri() in parent.info.artifact_uri, "the artifacts must follow a copied folder"
 
 
 def test_trials_export_and_mlflow_hold_the_same_right_numbers(finished):
@@ -57,7 +59,7 @@ def test_trials_export_and_mlflow_hold_the_same_right_numbers(finished):
 
 def test_extending_on_another_worker_count_gives_the_same_trials(finished, empty):
     out = npopt(empty, "run", "tiny.toml", "--set", "search.trials=8", "--workers", 1).stdout
-    assert "Pareto front of 8 trials" in out
+    assert re.search(r"Pareto front: \d of 8 trials", out)
     npopt(empty, "run", "tiny.toml", "--workers", 3)
     assert trials(empty) == trials(finished)
     assert_mirrored(mlflow_client(empty), trials(empty))
@@ -85,6 +87,11 @@ def test_changed_settings_are_refused_with_the_way_forward(copied):
 def test_bad_input_exits_2_and_leaves_nothing(empty, arguments, message):
     assert message in npopt(empty, *arguments, status=2).stderr
     assert [path.name for path in empty.iterdir()] == ["tiny.toml"]
+
+
+def test_a_study_refused_for_its_device_leaves_no_record(empty):
+    assert "no such GPU" in npopt(empty, "run", "tiny.toml", "--device", "cuda:99", status=2).stderr
+    assert not (empty / "mlruns/studies/tiny").exists()
 
 
 def test_theory_answers_without_heavy_imports(tmp_path):

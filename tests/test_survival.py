@@ -98,9 +98,9 @@ def test_a_deleted_experiment_or_database_comes_back_and_the_users_own_is_untouc
     npopt(copied, "run", "tiny.toml")
     assert_mirrored(client, trials(copied))
 
-    uri = f"sqlite:///{copied / 'mine.db'}"
+    uri = f"sqlite:///{copied.parent / 'mine.db'}"
     mine = mlflow_client(uri=uri)
-    own = mine.create_run(mine.create_experiment("tiny", str(copied / "own"))).info
+    own = mine.create_run(mine.create_experiment("tiny", str(copied.parent / "own"))).info
     npopt(copied, "run", "tiny.toml", MLFLOW_TRACKING_URI=uri)
     assert [run.info for run in mlflow_runs(mine)] == [own]
     (ours,) = mine.search_experiments(filter_string="name LIKE 'tiny (npopt%'")

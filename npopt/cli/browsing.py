@@ -14,12 +14,12 @@ from npopt.tracking.follower import catch_up
 
 
 def browse(root: Path, name: str | None, port: int | None, browser: bool) -> None:
-    names, uri = stored_names(root), chosen_uri()
-    if not names:
-        raise InputError(f"There is no study in {root}. Start one with `npopt run quick`.")
-    shown, port = find_record(root, name or names[-1]), ui.free_port(port)
+    records = [record for record in (Record(root, each) for each in stored_names(root)) if record.has_trials()]
+    if not records:
+        raise InputError(f"There is no study with trials in {root}. Start one with `npopt run quick`.")
+    shown, port, uri = find_record(root, name) if name else records[-1], ui.free_port(port), chosen_uri()
     with ProgressBar() as progress:
-        catch_up([Record(root, each) for each in names], progress, always=True)
+        catch_up(records, progress, always=True)
     if uri and not is_database(uri):
         print(f"The runs are on the server that MLFLOW_TRACKING_URI names: {redacted(uri, uri)}")
         return

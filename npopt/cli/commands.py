@@ -53,7 +53,9 @@ def theory(
     p_h1: Annotated[float, Option(help="The prior P(H1).")] = 0.5,
     t_h0: Annotated[float, Option(help="The target under H0.")] = 0.0,
     t_h1: Annotated[float, Option(help="The target under H1.")] = 1.0,
-    study: Annotated[str, Option(help="The study whose [space] bounds the joint minimum.")] = "paper",
+    study: Annotated[
+        str, Option(help="Bound the joint minimum by this study's [space]; its scenario is not used.")
+    ] = "paper",
     as_json: Json = False,
 ) -> None:
     """The analytic objective and the paper's strategy, without training."""

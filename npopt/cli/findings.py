@@ -47,6 +47,6 @@ def _show_one(result: StudyResult) -> None:
         out.print(f"- {line}")
     front = result.pareto_front
     shown = sorted({round(at * (len(front) - 1) / (MOST_FRONT_ROWS - 1)) for at in range(MOST_FRONT_ROWS) if front})
-    part = f", {len(shown)} of its {len(front)} points" if len(shown) < len(front) else ""
+    part = f", of which {len(shown)} are shown" if len(shown) < len(front) else ""
     out.print()
-    print_trials(f"Pareto front of {len(result.trials)} trials{part}", [front[at] for at in shown])
+    print_trials(f"Pareto front: {len(front)} of {len(result.trials)} trials{part}", [front[at] for at in shown])

@@ -19,14 +19,14 @@ def print_trials(title: str | None, trials: Sequence["Trial"]) -> None:
     if not trials:
         print(f"{title or 'Trials'}: none")
         return
-    header = ["trial", "origin", *trials[0].point.parameters(), "log10 sens.", "ΔP_D [95%]"]
+    header = ["#", "origin", *trials[0].point.parameters(), "log10 sens", "ΔP_D, 95%"]
     rows = [
         [
             str(trial.number),
             trial.origin,
             *(f"{v:.3g}" if isinstance(v, float) else str(v) for v in trial.point.parameters().values()),
             "undefined" if trial.log10_sensitivity is None else f"{trial.log10_sensitivity:.3f}",
-            "failed" if trial.failed else f"{trial.delta_pd:.3f}",
+            "failed" if trial.failed else f"{trial.delta_pd.value:.3f} ±{trial.delta_pd.half_width:.3f}",
         ]
         for trial in trials
     ]
@@ -75,10 +75,12 @@ def show_theory(summary: dict[str, Any], as_json: bool) -> None:
         ("Best P(H1) at this TSNR", f"{summary['best_p_h1']:.4g}"),
         ("Best TSNR at this P(H1)", f"{summary['best_tsnr_db']:.2f} dB{bound}"),
         *(("Another local minimum", valued(other)) for other in summary["other_minima"]),
-        ("Minimum in the study's bounds", valued(summary["joint_minimum"])),
+        ("Minimum in the study's [space]", valued(summary["joint_minimum"])),
         *(("End of the ridge within 10% of it", valued(end)) for end in summary["ridge_ends"]),
     ]
-    print(f"n = {summary['n']}, P_FA = {summary['pfa']:g}, {place(summary)}\n")
+    print(
+        f"A real Gaussian signal in Gaussian noise\nn = {summary['n']}, P_FA = {summary['pfa']:g}, {place(summary)}\n"
+    )
     print("\n".join(f"{label:35}{value}" for label, value in lines))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from npopt.arrays import Array
 from npopt.detector.decisions import decisions_file
 from npopt.detector.model import Detector
 from npopt.detector.power import PowerMeter, measure_noise
@@ -18,6 +19,7 @@ from npopt.progress import Progress
 # Data are refused when they are below this share of the stated noise by this many standard errors.
 WEAK_SHARE, WEAK_DEVIATIONS = 0.9, 4
 MOST_NOISE_ERROR_DB = 0.25
+ALARMING_EXCESS = 2
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ def detect(
         raise InputError("Give --noise-power or --noise, not both.")
     if noise_power is not None and not 0 < noise_power < math.inf:
         raise InputError(f"--noise-power {noise_power:g}: give a positive power, in linear units and not in dB.")
-    known = _upper_noise_power(Recording(Path(noise), facts, progress)) if noise else facts.calibrated_feature_power
+    known = (
+        _upper_noise_power(detector, Recording(Path(noise), facts, progress))
+        if noise
+        else facts.calibrated_feature_power
+    )
     if noise_power is None and known is None:
         raise InputError(
             "The threshold depends on the noise power, which npopt never assumes. Give --noise-power P (the mean "
@@ -69,9 +75,7 @@ def detect(
     with decisions_file(out) as write:
         for block in recording.blocks("Detecting"):
             meter.add(block)
-            with np.errstate(over="ignore"):
-                block *= math.sqrt(facts.feature_power / feature_power()) / detector.input_scale
-                scores = detector.score(block)
+            scores = _scores(detector, block, feature_power())
             if not np.isfinite(scores).all():
                 row = meter.rows - len(block) + int(np.argmin(np.isfinite(scores)))
                 raise InputError(f"{data}, row {row} (counting from 0): the values overflow. Check the noise power.")
@@ -86,10 +90,12 @@ def detect(
                 f"{data} has a power of {power:.4g}, which is {10 * math.log10(stated / power.value):.1f} dB below "
                 f"the stated noise power of {stated:.4g}. Signal only adds power, so check the units and the gain."
             )
+    if facts.fading_snr_db is not None and meter.peak > feature_power() * 10 ** (facts.fading_snr_db / 10):
+        progress.warn(f"Some rows are over {facts.fading_snr_db:.0f} dB above the noise, where this detector can miss.")
     return Detections(meter.rows, detections, proportion(detections, meter.rows), facts.pfa, power, stated, out)
 
 
-def _upper_noise_power(recording: Recording) -> float:
+def _upper_noise_power(detector: Detector, recording: Recording) -> float:
     """The top of the interval, since too low a noise power raises P_FA and too high a one only lowers it."""
     meter = measure_noise(recording)
     power = meter.feature_power()
@@ -100,4 +106,19 @@ def _upper_noise_power(recording: Recording) -> float:
             f"The {meter.rows:_} rows of {recording.path} fix the noise power only to {error_db:.2f} dB. "
             f"Record about {needed:_} rows, to reach {MOST_NOISE_ERROR_DB} dB."
         )
+    false_alarms = sum(
+        int(detector.decide(_scores(detector, block, power.high)).sum()) for block in recording.blocks("Checking it")
+    )
+    if (rate := proportion(false_alarms, meter.rows)).low > ALARMING_EXCESS * detector.facts.pfa:
+        raise InputError(
+            f"{recording.path} sets off the detector at a rate of {rate:.2g}, against a P_FA of "
+            f"{detector.facts.pfa:g}. It holds signals, or noise of another kind: see `npopt calibrate`."
+        )
     return power.high
+
+
+def _scores(detector: Detector, block: Array, feature_power: float) -> Array:
+    """This rescales the block in place, to the noise power that the model takes."""
+    with np.errstate(over="ignore"):
+        block *= math.sqrt(detector.facts.feature_power / feature_power) / detector.input_scale
+        return detector.score(block)

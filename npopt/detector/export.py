@@ -10,6 +10,7 @@ from npopt.intervals import Z95, Estimate, proportion
 from npopt.jobs import Problem
 from npopt.measurement.bench import Bench, h1_pieces
 from npopt.measurement.roc import Threshold
+from npopt.measurement.strong import fading_snr_db
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import energy
 from npopt.seeds import derive, generator
@@ -59,4 +60,5 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
     delta_pd = problem.optimum.pd(problem.snr_db).minus(pd)
     measured = {"measured_pfa": achieved, "pd": pd, "delta_pd": delta_pd}
     numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
-    return detector.updated(threshold=threshold, **numbers).content()
+    fading_db = fading_snr_db(detector.score, Threshold(threshold, 0.0), scenario, problem.snr_db, seed)
+    return detector.updated(threshold=threshold, fading_snr_db=fading_db, **numbers).content()

@@ -51,6 +51,7 @@ class Facts(Stored):
     pd_ci: Interval | None = None
     delta_pd: float | None = None
     delta_pd_ci: Interval | None = None
+    fading_snr_db: float | None = None
     calibrated_feature_power: float | None = None
     calibration_rows: int | None = None
 

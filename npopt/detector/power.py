@@ -13,11 +13,12 @@ from npopt.intervals import Z95, Estimate
 class PowerMeter:
     def __init__(self, recording: Recording) -> None:
         self.recording, self.rows = recording, 0
-        self._sum = self._sum_of_squares = 0.0
+        self._sum = self._sum_of_squares = self.peak = 0.0
 
     def add(self, block: Array) -> None:
         powers = np.einsum("ij,ij->i", block, block, dtype=np.float64) / block.shape[1]
         self.rows += len(block)
+        self.peak = max(self.peak, float(powers.max()))
         self._sum += float(powers.sum())
         self._sum_of_squares += float(powers @ powers)
 

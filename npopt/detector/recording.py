@@ -14,6 +14,7 @@ from npopt.errors import InputError
 from npopt.progress import Progress
 
 BLOCK_VALUES = 1 << 20
+SMALLEST_REAL_VALUE = 1e-30
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 RAW_SUFFIXES = (".cf32", ".fc32", ".c64", ".cfile", ".iq", ".bin", ".dat", ".raw")
 
@@ -59,7 +60,9 @@ class Recording:
     def _wrong_width(self, where: str, found: int, is_complex: bool) -> InputError:
         wanted, kind = self._width(is_complex), "complex" if is_complex else "real"
         hint = " If the first column is an index or a time, remove it." if found == wanted + 1 else ""
-        if self.facts.is_complex and not is_complex:
+        if found == 2 and not is_complex:
+            hint += " Save I and Q as one complex array, in .npy or raw complex64."
+        elif self.facts.is_complex and not is_complex:
             hint += f" That is {wanted // 2} real parts, then {wanted // 2} imaginary parts."
         return InputError(f"{self.path}, {where}: {found} {kind} values, but the detector takes {wanted}.{hint}")
 
@@ -96,8 +99,10 @@ class Recording:
         if dtype.kind not in "fciu" or len(shape) not in (1, 2):
             raise InputError(f"{self.path} holds {dtype} of shape {shape}; it must be numbers, [rows, samples].")
         width = self._width(dtype.kind == "c")
+        shape = shape[:1] if shape[1:] == (1,) else shape
         if len(shape) == 2 and shape[1] != width:
-            raise self._wrong_width("row 0", shape[1], dtype.kind == "c")
+            where = "row 0 (it may need transposing)" if shape[0] == width else "row 0"
+            raise self._wrong_width(where, shape[1], dtype.kind == "c")
         if len(shape) == 1 and self.facts.is_complex and dtype.kind != "c" and shape != (width,):
             raise InputError(f"{self.path} is a stream of real values, but the detector takes complex samples.")
         present = min((self.path.stat().st_size - offset) // dtype.itemsize, math.prod(shape))
@@ -113,7 +118,11 @@ class Recording:
             mapped = np.memmap(self.path, dtype, "r", offset, (rows, width), "F" if by_column else "C")
             block, bad = self._features(mapped[start : start + step])
             del mapped
+            # Integers read as float32 come out as NaN, or smaller than any real recording's values.
+            raw = "" if offset else " It is read as complex64; convert integer or double samples to that, or to .npy."
             if bad is not None:
-                raise InputError(f"{self.path}, row {start + bad} (counting from 0): a value is NaN or infinite.")
+                raise InputError(f"{self.path}, row {start + bad} (counting from 0): a value is NaN or infinite.{raw}")
+            if raw and not start and np.mean((block != 0) & (np.abs(block) < SMALLEST_REAL_VALUE)) > 0.01:
+                raise InputError(f"{self.path} holds values below {SMALLEST_REAL_VALUE:g}.{raw}")
             yield block
             self.progress.advance(len(block) * width * dtype.itemsize)

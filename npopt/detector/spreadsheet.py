@@ -30,11 +30,19 @@ Line = tuple[int, list[str]]
 def _cells(lines: Iterable[str], delimiter: str) -> Iterator[Line]:
     """Each line that holds something, with its number, less any empty cells at its end."""
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    gap, after_numbers = None, False
     for cells in reader:
+        separated = len(cells) > 1 and delimiter != " "
         while cells and not cells[-1].strip():
             cells.pop()
         if cells and not _COMMENT.match(cells[0]):
+            if gap:
+                # Bare separators between rows of data are a row of missing values, not padding.
+                yield gap, [""] * len(cells)
             yield reader.line_num, cells
+            gap, after_numbers = None, after_numbers or not _is_heading(cells)
+        elif separated and after_numbers and not cells:
+            gap = gap or reader.line_num
 
 
 def _numbers(cells: list[str]) -> int:
@@ -89,6 +97,11 @@ class Spreadsheet:
         for number, cells in lines:
             if not _is_heading(cells):
                 return itertools.chain([(number, cells)], lines)
+            if len(cells) > 1 and not cells[0].strip() and all(cell.strip() for cell in cells[1:]):
+                raise InputError(
+                    f"{self.path}, line {number}: the first column has no heading, so it is an index. "
+                    "Save the file without it (in pandas, index=False)."
+                )
             if len(cells) > 2 and _IMAGINARY_TITLE.fullmatch(cells[1].strip()):
                 raise InputError(
                     f"{self.path}, line {number}: the columns alternate between real and imaginary parts. "

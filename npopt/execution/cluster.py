@@ -3,20 +3,27 @@
 import logging
 import os
 import signal
+import socket
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
+from urllib.parse import urlsplit
 
 from npopt.errors import InputError, NpoptError
 from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
 from npopt.processes import call
+from npopt.redaction import redacted
 
 TASKS_PER_GPU = 4
 CPU_TASK_BYTES = 1_000_000_000
 RETRIES = 5
+CONNECT_TIMEOUT_S = 5
+# A Ray head asks cloud metadata addresses where it runs, even with usage statistics off. A proxy with no
+# host makes those requests fail before they are sent; Ray's own traffic ignores the proxy.
+NO_OUTSIDE_CALLS = {"RAY_USAGE_STATS_ENABLED": "0", "http_proxy": "http://", "no_proxy": "", "NO_PROXY": ""}
 
 
 @contextmanager
@@ -34,6 +41,19 @@ def _leaving_no_trace(variables: dict[str, str]) -> Iterator[None]:
             signal.signal(signal.SIGTERM, handler)
 
 
+def _knock(address: str, own_address: Callable[[], str]) -> None:
+    """Raise OSError at once if nothing listens there. Ray would keep trying for minutes, deaf to signals."""
+    target = urlsplit(address if "://" in address else f"//{address}")
+    if target.hostname and target.port:
+        try:
+            socket.create_connection((target.hostname, target.port), CONNECT_TIMEOUT_S).close()
+        except ConnectionRefusedError:
+            if target.hostname not in ("localhost", "127.0.0.1"):
+                raise
+            # To Ray, these names mean this machine's outward address.
+            socket.create_connection((own_address(), target.port), CONNECT_TIMEOUT_S).close()
+
+
 class RayWorkers(Workers):
     def __init__(self, address: str, device: str, local_cpus: int | None) -> None:
         self._address, self._device, self._local_cpus = address, device, local_cpus
@@ -45,7 +65,7 @@ class RayWorkers(Workers):
         options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
         if self._address == "local":
             # With clusters switched off, Ray binds every port to loopback.
-            variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+            variables |= NO_OUTSIDE_CALLS | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
             options |= {
                 "num_cpus": self._local_cpus,
                 "include_dashboard": False,
@@ -57,9 +77,11 @@ class RayWorkers(Workers):
             if not ray.is_initialized():
                 self._ours = True
                 try:
+                    _knock(self._address, ray.util.get_node_ip_address)
                     ray.init(self._address, **options)
                 except (OSError, ValueError, RuntimeError) as refusal:
-                    raise InputError(f"--ray {self._address}: no cluster could be joined. {refusal}") from None
+                    message = f"--ray {self._address}: no cluster could be joined. {refusal}"
+                    raise InputError(redacted(message, self._address)) from None
         return ray
 
     @cached_property
@@ -99,8 +121,9 @@ class RayWorkers(Workers):
                     cause = getattr(failure, "cause", failure)
                     if isinstance(cause, NpoptError):
                         raise cause from None
+                    hint = " Install npopt on every node." if "No module named" in str(cause) else ""
                     raise NpoptError(
-                        f"A task failed on the cluster, whose nodes must all have npopt installed: {cause}\n"
+                        f"A task failed on the cluster: {cause}{hint}\n"
                         "Finished trials are saved; run the same command to resume."
                     ) from None
 

@@ -140,15 +140,20 @@ class Bench:
         return min(POPULATION_VALUES // self.scenario.features, 2000)
 
     def _by_splitting(self, score: Scorer, shortfall: Callable[[Calibration], float]) -> tuple[NullScores, Calibration]:
-        rng, particles = generator(self.seed, "splitting"), self._population()
-        most_runs = max(self._budget_rows // (particles * levels(self.pfa) * self.walk.moves), 2)
+        rng, depth = generator(self.seed, "splitting"), levels(self.pfa)
+        budget = max(self._budget_rows // (depth * self.walk.moves), 2 * self._population())
         runs: list[NullScores] = []
-        wanted = 2
+        drawn, wanted = 0, 2 * self._population()
         while True:
-            runs += [split(score, self.walk, self.pfa, particles, rng)[0] for _ in range(wanted - len(runs))]
+            count = math.ceil((wanted - drawn) * self.scenario.features / POPULATION_VALUES)
+            size = max((wanted - drawn) // count, self._population())
+            runs += [split(score, self.walk, self.pfa, size, rng)[0] for _ in range(count)]
             null = pooled(runs)
-            calibration = calibrate(null, self.pfa)
+            drawn = null.draws
+            # A run tunes its stride on its own particles. That biases it by about one particle a level,
+            # however many runs are pooled, so populations are as large as memory allows.
+            calibration = calibrate(null, self.pfa, depth * len(runs) / drawn)
             needed = shortfall(calibration)
-            if needed <= 1 or wanted == most_runs:
+            if needed <= 1 or wanted >= budget:
                 return null, calibration
-            wanted = min(math.ceil(wanted * min(1.15 * needed, 4)), most_runs)
+            wanted = min(math.ceil(drawn * min(1.15 * needed, 4)), budget)

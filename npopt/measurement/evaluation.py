@@ -87,10 +87,16 @@ def evaluate(
 
 
 def _checked(score: Callable[[torch.Tensor], torch.Tensor]) -> Scorer:
+    if not callable(score):
+        raise InputError(f"The scorer must be a function or a module, not {type(score).__name__}.")
+
     def scorer(z: Array) -> Array:
         with torch.no_grad():
             # The scorer gets a copy, which it is free to change.
-            scores = torch.as_tensor(score(torch.from_numpy(z.astype(np.float32))))
+            returned = score(torch.from_numpy(z.astype(np.float32)))
+        if not isinstance(returned, torch.Tensor | np.ndarray):
+            raise InputError(f"The scorer must return a tensor, not {type(returned).__name__}.")
+        scores = torch.as_tensor(returned)
         if scores.shape not in ((len(z),), (len(z), 1)) or scores.is_complex():
             raise InputError(
                 f"The scorer must return one real number a row: for an input of shape {list(z.shape)} it "

@@ -94,14 +94,14 @@ class NullScores:
 
 
 def pooled(runs: Sequence[NullScores]) -> NullScores:
-    """The average of independent runs of the splitting sampler."""
+    """The average of independent runs of the splitting sampler, by their sizes."""
     offsets = np.cumsum([0] + [run.draws for run in runs])
     return NullScores(
         np.concatenate([run.scores for run in runs]),
-        np.concatenate([run.weights for run in runs]) / len(runs),
+        np.concatenate([run.weights * run.draws for run in runs]) / offsets[-1],
         int(offsets[-1]),
         np.concatenate([run.families + offset for run, offset in zip(runs, offsets, strict=False)]),
-        max(run.unseen for run in runs) / len(runs),
+        max(run.unseen * run.draws for run in runs) / offsets[-1],
     )
 
 

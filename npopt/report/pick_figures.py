@@ -89,12 +89,14 @@ def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
         left, right = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
         for row, result in enumerate(results):
             if close_db := result.findings.tsnr_range_db:
-                left.plot(close_db, (row, row), color=ROLES["measured"]["color"], lw=5, alpha=0.3)
-            for role, pick in (("measured", result.measured_pick), ("theory", result.theory_pick)):
+                label = None if row else "As good as the measured pick"
+                left.plot(close_db, [row - 0.15] * 2, color=ROLES["measured"]["color"], lw=5, alpha=0.3, label=label)
+            for role, height in (("measured", row - 0.15), ("theory", row + 0.15)):
+                pick = result.findings.picks.get(role)
                 if pick:
                     style = ROLES[role] | {"linestyle": "", "markersize": 5} | ({"label": None} if row else {})
-                    left.plot(pick.point.tsnr_db, row, **style)
-                    right.errorbar(pick.delta_pd.value, row, xerr=error_bars([pick.delta_pd]), **style)
+                    left.plot(pick.point.tsnr_db, height, **style)
+                    right.errorbar(pick.delta_pd.value, height, xerr=error_bars([pick.delta_pd]), **style)
         left.set_yticks(range(len(results)), [result.label[:70] for result in results])
         left.set(xlabel="Best TSNR (dB)", ylim=(len(results) - 0.5, -0.5))
         loss_axis(right, "x")
@@ -106,6 +108,6 @@ def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
         "sweep",
         "Predicted against measured best TSNR. The band spans the TSNRs that are not shown to be worse than the "
         "measured pick by the margin. On the right, what each pick loses, with 95% intervals.",
-        (9, min(1.5 + 0.22 * len(results), 150)),
+        (9, min(1.8 + 0.25 * len(results), 150)),
         paint,
     )

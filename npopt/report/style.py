@@ -73,7 +73,10 @@ def rescale(axes: Axes, which: str, scale: str, **options: Any) -> None:
 
 
 def loss_axis(axes: Axes, which: str) -> None:
-    """ΔP_D spans decades, yet a near-optimal network can measure below zero."""
+    """ΔP_D can span decades, yet a near-optimal network can measure below zero. Call it after plotting."""
+    low, high = getattr(axes.dataLim, f"interval{which}")
+    if high < 6 * max(low, 0.005):
+        return
     rescale(axes, which, "symlog", linthresh=0.01, linscale=0.4)
     ticks = [-0.01, 0, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1]
     getattr(axes, f"{which}axis").set_major_locator(FixedLocator(ticks))

@@ -13,6 +13,8 @@ from npopt.seeds import generator
 SNRS = (0.01, 0.1, 1.0, 10.0, 100.0)
 MOST_ROWS, MOST_VALUES = 20_000, 1_000_000
 REFUSED_DEVIATIONS = 5
+CALLS, CALL_ROWS = 32, 32
+HIGHEST_SNR = 1e6
 
 
 def _mismatch(ratio_at_first: Array, ratio_at_second: Array) -> bool:
@@ -26,12 +28,25 @@ def _mismatch(ratio_at_first: Array, ratio_at_second: Array) -> bool:
     return bool(abs(first.mean() - second.mean()) > REFUSED_DEVIATIONS * error)
 
 
+def _calls_differ(samples: Array) -> bool:
+    """Whether [calls, rows, features] vary more between calls than independent rows would (Kruskal-Wallis)."""
+    summaries = np.stack([samples[..., 0], samples[..., -1], samples.sum(axis=2), np.abs(samples).sum(axis=2)])
+    ranks = summaries.reshape(4, -1).argsort().argsort().reshape(summaries.shape)
+    statistic = CALL_ROWS * CALLS * ranks.mean(axis=2).var(axis=1) / ranks[0].var()
+    return bool(statistic.max() > special.chdtri(CALLS - 1, 1e-9))
+
+
 def check_contract(scenario: Scenario, name: str) -> None:
     rows = min(MOST_ROWS, MOST_VALUES // scenario.features)
     rng = generator(0, "contract")
     for snr in (0.0, 1.0):
-        if not np.array_equal(scenario.sample(8, snr, generator(0)), scenario.sample(8, snr, generator(0))):
-            raise InputError(f"{name}.sample gave two results for one seed. Draw with the `rng` argument alone.")
+        first, again, other = (scenario.sample(8, snr, generator(seed)) for seed in (0, 0, 1))
+        if not np.array_equal(first, again) or np.array_equal(first, other):
+            raise InputError(f"{name}.sample does not follow its seed. Draw with the `rng` argument alone.")
+    if _calls_differ(np.stack([scenario.sample(CALL_ROWS, 10.0, rng) for _ in range(CALLS)])):
+        raise InputError(f"The rows of one call to {name}.sample share a draw. Draw each fade or phase once a row.")
+    if not np.isfinite(scenario.sample(8, HIGHEST_SNR, rng)).all():
+        raise InputError(f"{name}.sample is not finite at snr = {HIGHEST_SNR:g}. That is linear, not in dB.")
 
     def draw(snr: float) -> Array:
         z = scenario.sample(rows, snr, rng).astype(np.float64)

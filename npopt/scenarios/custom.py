@@ -46,7 +46,8 @@ class UserScenario(Scenario):
             self.classical_name = str(getattr(model, "classical_name", "classical detector"))
 
     def _call(self, method: str, shape: tuple[int, ...], *arguments: Any) -> Array:
-        with _users_code(f"{self._name}.{method}"):
+        at = "" if method == "classical_score" else f", at snr = {arguments[1]:g} (linear, not dB),"
+        with _users_code(f"{self._name}.{method}{at}"):
             values = np.asarray(getattr(self._model, method)(*arguments))
         if values.dtype.kind not in "fiu" or values.shape != shape:
             raise InputError(

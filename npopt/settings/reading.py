@@ -50,7 +50,9 @@ def parse_override(text: str) -> tuple[str, Any]:
     try:
         parsed = tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError:
-        return key, value
+        # The shell has taken the quotes off ["relu", "tanh"].
+        is_list = value.startswith("[") and value.endswith("]")
+        return key, [word.strip() for word in value[1:-1].split(",")] if is_list else value
     return key, value if key == "name" and not isinstance(parsed, str) else parsed
 
 

@@ -50,7 +50,9 @@ class KnownSignalSettings(Table):
         if self.waveform is None:
             return self
         if len(self.waveform) != self.n:
-            raise ValueError(f"waveform has {len(self.waveform)} samples but n = {self.n}; leave n out")
+            raise ValueError(
+                f"waveform has {len(self.waveform)} samples but n = {self.n}; set scenario.n = {len(self.waveform)}"
+            )
         if not self.complex and any(isinstance(sample, tuple) for sample in self.waveform):
             raise ValueError("waveform holds [real, imaginary] pairs; set complex = true")
         if all(sample in (0, (0, 0)) for sample in self.waveform):

@@ -47,6 +47,9 @@ class Point(Table):
     def parameters(self) -> dict[str, Any]:
         return self.model_dump(exclude_none=True)
 
+    def __repr_args__(self) -> list[tuple[str, Any]]:
+        return list(self.parameters().items())
+
     def but(self, **changes: Any) -> "Point":
         return Point(**self.parameters() | changes)
 
@@ -55,7 +58,7 @@ def _as_pair(value: Any) -> Any:
     if not isinstance(value, list | tuple):
         return value, value
     if len(value) != 2:
-        raise ValueError("give one number, or a pair [low, high]; write decimals with a point, not a comma")
+        raise ValueError("give one number, or a pair [low, high] (any decimals take a point, not a comma)")
     return value
 
 

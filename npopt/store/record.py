@@ -1,6 +1,7 @@
 """A study's folder: who may write to it, and whether new settings may continue it."""
 
 import hashlib
+import shutil
 import unicodedata
 import uuid
 from collections.abc import Iterator
@@ -61,6 +62,9 @@ class Record:
         self.report_page = self.folder / REPORT_PAGE
         self.mirror_behind = self.folder / ".mirror-behind"
 
+    def has_trials(self) -> bool:
+        return self.cells[0].trial_count() > 0
+
     def is_being_run(self) -> bool:
         try:
             with FileLock(self.folder / DRIVER_LOCK, blocking=False):
@@ -71,8 +75,10 @@ class Record:
     def cell(self, index: int | None) -> CellRecord:
         if index is None and not self.study.is_sweep:
             return self.cells[0]
+        if not self.study.is_sweep and index != 0:
+            raise InputError(f"--cell {index}: {self.name} is not a sweep, so leave it out.")
         if index is None or not 0 <= index < len(self.cells):
-            listed = "\n".join(f"  {cell.index}: {cell.label or self.name}" for cell in self.cells)
+            listed = "\n".join(f"  {cell.index}: {cell.label}" for cell in self.cells)
             raise InputError(f"Choose one of the cells of {self.name} with --cell:\n{listed}")
         return self.cells[index]
 
@@ -105,16 +111,20 @@ def writing(root: Path, study: Study) -> Iterator[Record]:
         identity = uuid.uuid4().hex
         if (folder / "study.json").exists():
             stored = Record(root, study.name)
-            if any(cell.trial_count() for cell in stored.cells):
+            if stored.has_trials():
                 identity, study = stored.id, _continuing(stored, study)
-            elif stored.study == study:
-                identity = stored.id
-            else:
+            elif stored.study != study:
                 # Nothing was trained under the old settings, so the new ones simply replace them.
                 for cell in stored.cells:
                     cell.theory_table.unlink(missing_ok=True)
         write_model(folder / "study.json", Header(format=FORMAT, id=identity, study=study))
-        yield Record(root, study.name)
+        record = Record(root, study.name)
+        try:
+            yield record
+        except InputError:
+            if not record.has_trials():
+                shutil.rmtree(folder)
+            raise
 
 
 def _fixed_keys(study: Study) -> dict[str, Any]:

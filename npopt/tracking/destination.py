@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from urllib.parse import quote
 
 VIEW_NAME = "npopt"
 MLFLOW_ENVIRONMENT = {
@@ -19,7 +20,7 @@ def default_database(root: Path) -> Path:
 
 
 def sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{path.as_posix()}"
+    return f"sqlite:///{quote(path.as_posix())}"
 
 
 def chosen_uri() -> str | None:

@@ -2,7 +2,9 @@
 
 import gc
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from textwrap import shorten
 
 from filelock import FileLock
 
@@ -24,6 +26,11 @@ _settled: dict[tuple[str, str], int] = {}
 def sync(root: Path, name: str, running: bool) -> list[str]:
     """Update each mirror that can be reached, and say what kept the others behind."""
     record, storage, troubles = Record(root, name), optuna_url(), []
+    if not record.has_trials():
+        # These settings may yet be replaced. Meanwhile the database can be made; a failure shows in a later pass.
+        with suppress(Exception):
+            chosen_uri() or ensure_default_database(root)
+        return []
     openers: dict[str, Callable[[], MlflowMirror | OptunaMirror]] = {
         "Optuna's storage": lambda: OptunaMirror(record, storage),
         "MLflow": lambda: MlflowMirror(record, chosen_uri() or ensure_default_database(root)),
@@ -34,13 +41,13 @@ def sync(root: Path, name: str, running: bool) -> list[str]:
             try:
                 mirror = _open[key] = _open.get(key) or opener()
                 for cell in record.cells[_settled.get(key, 0) if running else 0 :]:
-                    if running and cell.index and not cell.trial_count():
+                    if not cell.trial_count():
                         break
                     mirror.sync(cell, running)
                     _settled[key] = cell.index
                 mirror.sync_sweep()
             except Exception as trouble:  # whatever a server or driver raises, the study goes on
                 _open.pop(key, None)
-                cause = redacted(" ".join(str(trouble).split()), chosen_uri(), storage)
-                troubles.append(f"{title} is behind: {cause[:300] or type(trouble).__name__}")
+                cause = redacted(f"{type(trouble).__name__}: {trouble}", chosen_uri(), storage)
+                troubles.append(f"{title} is behind, because it could not be written to: {shorten(cause, 400)}")
     return troubles

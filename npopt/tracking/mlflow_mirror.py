@@ -29,7 +29,7 @@ class MlflowMirror:
     def _experiment(self) -> str:
         """The experiment is known by a tag, so that one of the user's with the same name is never touched."""
         client, record = self.client, self.record
-        location = str(self.artifacts) if self.artifacts else None
+        location = self.artifacts.as_uri() if self.artifacts else None
         found = client.search_experiments(ViewType.ALL, filter_string=f"tags.`npopt.study` = '{record.id}'")
         if not found:
             taken = client.get_experiment_by_name(record.name)
