@@ -187,12 +187,15 @@ def _advice(final: dict[str, Candidate], margin: float) -> dict[str, Advice]:
 
 
 def _tsnr_range(picks: dict[str, Pick], margin: float) -> tuple[float, float] | None:
-    """The span of the profiled TSNRs that are not shown to be worse than the pick by the margin."""
+    """The unbroken run of profiled TSNRs, around the pick's, that are not shown to be worse by the margin."""
     profile = [pick for role, pick in picks.items() if role.startswith("profile")]
     if not profile:
         return None
     measured = picks["measured"].point
     # Where the theory's pick differs in TSNR alone, it is one more point of the profile.
     profile += [p for p in picks.values() if p.point.but(tsnr_db=measured.tsnr_db) == measured]
-    close_db = [pick.point.tsnr_db for pick in profile if pick.regret.low <= margin]
+    worse_db = [pick.point.tsnr_db for pick in profile if pick.regret.low > margin]
+    below_db = max((at for at in worse_db if at < measured.tsnr_db), default=-math.inf)
+    above_db = min((at for at in worse_db if at > measured.tsnr_db), default=math.inf)
+    close_db = [pick.point.tsnr_db for pick in profile if below_db < pick.point.tsnr_db < above_db]
     return min(close_db), max(close_db)

@@ -96,6 +96,8 @@ def test_each_piece_of_advice_is_judged_alone():
 def test_the_tsnr_range_and_bounds():
     low_db, high_db = study(bowl(12), profile=True)[0].tsnr_range_db
     assert 7 < low_db < 11 and 13 < high_db < 17  # the margin is reached 3.2 dB from the best
+    two_bowls = study(lambda p: min(bowl(6)(p) - 0.005, bowl(THEORY_DB)(p)), profile=True)[0]
+    assert two_bowls.tsnr_range_db[1] < 12, "the range must not bridge the worse TSNRs between two optima"
     findings, _ = study(lambda point: 0.05 * point.tsnr_db)
     assert findings.picks["measured"].point.tsnr_db < 6.3
     assert study(bowl(12), overrides={})[0].picks["theory"].on_bounds == ("p_h1", "t_h0", "t_h1")
