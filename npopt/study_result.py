@@ -1,6 +1,5 @@
 """A finished search with its findings: what `npopt.run_study` returns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -113,24 +112,3 @@ class StudyResult:
             "pareto_front": [trial.number for trial in self.pareto_front],
             "report": str(self.report),
         }
-
-
-def sweep_table(results: Sequence[StudyResult]) -> tuple[list[str], list[list[str]]]:
-    """The header and rows that set predicted against measured best TSNR for each cell of a sweep."""
-    header = ["cell", *(key.rpartition(".")[2] for key in results[0].swept), "predicted TSNR dB"]
-    header += ["measured TSNR dB [as good]", "ΔP_D of the pick", "regret", "verdict"]
-    rows = []
-    for index, result in enumerate(results):
-        theory, measured, close_db = result.theory_pick, result.measured_pick, result.findings.tsnr_range_db
-        rows.append(
-            [
-                str(index),
-                *map(str, result.swept.values()),
-                f"{theory.point.tsnr_db:.1f}" if theory else "undefined",
-                f"{measured.point.tsnr_db:.1f}" + (" [{:.1f}, {:.1f}]".format(*close_db) if close_db else ""),
-                f"{measured.delta_pd:.3f}",
-                f"{theory.regret:.3f}" if theory else "",
-                result.verdict,
-            ]
-        )
-    return header, rows

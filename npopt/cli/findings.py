@@ -6,7 +6,9 @@ import shlex
 from npopt import narrative
 from npopt.cli.tables import print_trials
 from npopt.cli.terminal import console, print_json, print_table
-from npopt.study_result import StudyResult, sweep_table
+from npopt.store.cell import REPORT_PAGE
+from npopt.study_result import StudyResult
+from npopt.sweep_summary import sweep_table
 
 MOST_FRONT_ROWS = 20
 
@@ -17,7 +19,7 @@ def show(result: StudyResult | list[StudyResult], as_json: bool) -> None:
         return
     if isinstance(result, list):
         print_table(None, *sweep_table(result))
-        first, page = result[0], result[0].report.parents[2] / "report" / result[0].report.name
+        first, page = result[0], result[0].report.parents[2] / REPORT_PAGE
     else:
         _show_one(result)
         first, page = result, result.report

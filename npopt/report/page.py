@@ -14,7 +14,8 @@ from npopt.report.pick_figures import pick_figures, sweep_figure
 from npopt.report.search_figures import search_figures
 from npopt.report.style import Drawn
 from npopt.settings.reading import flattened
-from npopt.study_result import StudyResult, sweep_table
+from npopt.study_result import StudyResult
+from npopt.sweep_summary import sweep_table
 
 _TEMPLATES = Environment(loader=PackageLoader("npopt.report", ""), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from npopt.jobs import Problem
 from npopt.narrative import PICK_NAMES
-from npopt.report.style import MEASURED, ROLES, Drawn, draw, error_bars, loss_axis, rescale, shared_legend
+from npopt.report.style import MEASURED, PARAMETER_LABELS, ROLES, Drawn, draw, error_bars, loss_axis, rescale, shared_legend
 from npopt.study_result import StudyResult
+from npopt.sweep_summary import compared_parameter
 
 
 def pick_figures(problem: Problem, result: StudyResult) -> Iterator[Drawn]:
@@ -85,6 +86,8 @@ def _noise_power(result: StudyResult, figure: Figure) -> None:
 
 
 def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
+    name = compared_parameter(results)
+
     def paint(figure: Figure) -> None:
         left, right = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
         for row, result in enumerate(results):
@@ -95,10 +98,12 @@ def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
                 pick = result.findings.picks.get(role)
                 if pick:
                     style = ROLES[role] | {"linestyle": "", "markersize": 5} | ({"label": None} if row else {})
-                    left.plot(pick.point.tsnr_db, height, **style)
+                    left.plot(getattr(pick.point, name), height, **style)
                     right.errorbar(pick.delta_pd.value, height, xerr=error_bars([pick.delta_pd]), **style)
         left.set_yticks(range(len(results)), [result.label[:70] for result in results])
-        left.set(xlabel="Best TSNR (dB)", ylim=(len(results) - 0.5, -0.5))
+        left.set(xlabel=f"Best {PARAMETER_LABELS[name]}", ylim=(len(results) - 0.5, -0.5))
+        if name == "p_h1":
+            rescale(left, "x", "logit")
         loss_axis(right, "x")
         right.tick_params(axis="x", labelrotation=90)
         right.set_xlabel(MEASURED)
@@ -106,7 +111,7 @@ def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
 
     return draw(
         "sweep",
-        "Predicted against measured best TSNR. The band spans the TSNRs that are not shown to be worse than the "
+        "The predicted against the measured best. A band spans the TSNRs that are not shown to be worse than the "
         "measured pick by the margin. On the right, what each pick loses, with 95% intervals.",
         (9, min(1.8 + 0.25 * len(results), 150)),
         paint,

@@ -78,6 +78,7 @@ def loss_axis(axes: Axes, which: str) -> None:
     if high < 6 * max(low, 0.005):
         return
     rescale(axes, which, "symlog", linthresh=0.01, linscale=0.4)
+    getattr(axes, f"set_{which}lim")(low - 0.15 * abs(low) - 0.001, 1.15 * high)
     ticks = [-0.01, 0, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1]
     getattr(axes, f"{which}axis").set_major_locator(FixedLocator(ticks))
 
