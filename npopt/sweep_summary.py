@@ -28,7 +28,8 @@ def sweep_table(results: Sequence[StudyResult]) -> tuple[list[str], list[list[st
                 str(index),
                 *map(str, result.swept.values()),
                 format(getattr(theory.point, name), spec) if theory else "undefined",
-                format(getattr(measured.point, name), spec) + (" [{:.1f}, {:.1f}]".format(*close_db) if close_db else ""),
+                format(getattr(measured.point, name), spec)
+                + (" [{:.1f}, {:.1f}]".format(*close_db) if close_db else ""),
                 f"{measured.delta_pd:.3f}",
                 f"{theory.regret:.3f}" if theory else "",
                 result.verdict,

@@ -71,6 +71,7 @@ def plain_torch(settings, point, seed):
         *({"network__activation": name, "network__hidden": [9, 7, 5]} for name in FUNCTIONS),
         {},
         {"network__hidden": []},
+        {"network__hidden": [128, 128]},
         {"network__output": "bounded", "training__prior": "weighted"},
         {"training__loss": "cross-entropy", "network__hidden": [8, 8]},
         {"training__samples": 100},

@@ -13,7 +13,7 @@ from npopt.sizing import block_points, member_bytes, step_bytes
 MOST_CPU_POINTS = 32
 MOST_GPU_MEMBERS = 1024
 # Past this much work a stack gains nothing from size, and smaller ones balance the workers better.
-AMPLE_WORK_BYTES = 5_000_000_000
+AMPLE_WORK_BYTES = 10_000_000_000
 
 
 def cut(
@@ -32,7 +32,9 @@ def cut(
             unit = block_points(settings, sample, features)
             even_share = len(group) / (workers // math.gcd(workers, len(seeds)))
             ample = AMPLE_WORK_BYTES / (step_bytes(settings, sample, features) * settings.training.steps)
-            size = unit * max(min(math.ceil(min(even_share, ample, MOST_CPU_POINTS) / unit), fitting // unit), 1)
+            # Each worker's share is cut into equal stacks, so that none is left waiting for another.
+            wanted = even_share / math.ceil(even_share / min(ample, MOST_CPU_POINTS))
+            size = unit * max(min(math.ceil(wanted / unit), fitting // unit), 1)
             seeds_together = 1
         else:
             size = min(len(group), fitting, MOST_GPU_MEMBERS)

@@ -10,7 +10,17 @@ from matplotlib.figure import Figure
 
 from npopt.jobs import Problem
 from npopt.narrative import PICK_NAMES
-from npopt.report.style import MEASURED, PARAMETER_LABELS, ROLES, Drawn, draw, error_bars, loss_axis, rescale, shared_legend
+from npopt.report.style import (
+    MEASURED,
+    PARAMETER_LABELS,
+    ROLES,
+    Drawn,
+    draw,
+    error_bars,
+    loss_axis,
+    rescale,
+    shared_legend,
+)
 from npopt.study_result import StudyResult
 from npopt.sweep_summary import compared_parameter
 

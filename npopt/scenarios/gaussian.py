@@ -28,7 +28,8 @@ class Gaussian(AdditiveScenario):
     def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
         # Signal plus noise is one Gaussian, so one draw does for both.
         z = normals(rng, rows, self.features)
-        z *= math.sqrt(self.variance * (1 + snr))
+        if (variance := self.variance * (1 + snr)) != 1:
+            z *= math.sqrt(variance)
         return z
 
     def log_density(self, z: Array, snr: float) -> Array:

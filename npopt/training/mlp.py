@@ -12,6 +12,7 @@ from torch import Tensor
 
 from npopt.arrays import Array
 from npopt.training.activations import RULES
+from npopt.training.products import fastest
 
 # Sections of the flat tensor start on a whole vector, so that no value ever takes a kernel's scalar tail,
 # whose rounding would make a member depend on its place in the stack.
@@ -33,6 +34,7 @@ class StackedMlp:
         self._matrices, self._biases = [views[0], *views[1::2]], views[2::2]
         self._matrix_gradients, self._bias_gradients = [gradients[0], *gradients[1::2]], gradients[2::2]
         self._transposed = [matrix.mT for matrix in self._matrices]
+        self._products = [fastest(torch.bmm, matrix, rows) for matrix in self._matrices]
         self._bias_columns = [bias.mT for bias in self._biases]
 
         def buffers(widths: Sequence[int]) -> list[Tensor]:
@@ -54,11 +56,11 @@ class StackedMlp:
     def forward(self, inputs: Tensor) -> Tensor:
         """Scores [members, 1, rows] for inputs whose last feature is 1. The caller may overwrite them."""
         self._inputs = [inputs]
-        sums = torch.bmm(self._transposed[0], inputs, out=self._sums[0])
+        sums = self._products[0](self._transposed[0], inputs, out=self._sums[0])
         for depth, bias in enumerate(self._bias_columns, start=1):
             inputs = self._rule.apply(sums, self._spares[depth - 1])
             self._inputs.append(inputs)
-            sums = torch.bmm(self._transposed[depth], inputs, out=self._sums[depth]).add_(bias)
+            sums = self._products[depth](self._transposed[depth], inputs, out=self._sums[depth]).add_(bias)
         return sums
 
     def backward(self, errors: Tensor) -> None:
@@ -75,19 +77,19 @@ class StackedMlp:
         for depth in reversed(range(last)):
             if slopes is None:
                 slopes = self._rule.slope(self._sums[depth], self._inputs[depth + 1])
-            gradient, inputs = self._matrix_gradients[depth], self._inputs[depth]
+            gradient, inputs, product = self._matrix_gradients[depth], self._inputs[depth], self._products[depth]
             gains = self._transposed[last] if depth == last - 1 else None
             if depth == 0:
-                torch.bmm(inputs.mul_(errors), slopes.mT, out=gradient)
+                product(inputs.mul_(errors), slopes.mT, out=gradient)
             else:
                 scratch = self._upstream[depth - 1]
-                torch.bmm(torch.mul(inputs, errors, out=scratch), slopes.mT, out=gradient)
+                product(torch.mul(inputs, errors, out=scratch), slopes.mT, out=gradient)
                 bias_gradient = torch.bmm(errors, slopes.mT, out=self._bias_gradients[depth - 1])
                 matrix = self._matrices[depth]
                 if gains is not None:
                     bias_gradient.mul_(gains)
                     matrix = matrix * gains
-                upstream = torch.bmm(matrix, slopes, out=scratch)
+                upstream = product(matrix, slopes, out=scratch)
                 slopes = self._rule.slope(self._sums[depth - 1], inputs).mul_(upstream)
             if gains is not None:
                 gradient.mul_(gains)

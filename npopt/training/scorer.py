@@ -5,6 +5,7 @@ import torch
 
 from npopt.arrays import Array, chunks
 from npopt.training.activations import RULES
+from npopt.training.products import fastest
 from npopt.weights import Weights
 
 
@@ -28,7 +29,9 @@ class NetworkScorer:
         for piece in chunks(len(z), self._width):
             values = inputs[piece].T
             for depth, (matrix, bias) in enumerate(self._layers):
-                values = torch.addmm(bias, matrix, self._activate(values, values) if depth else values)
+                values = fastest(torch.addmm, matrix, values.shape[1])(
+                    bias, matrix, self._activate(values, values) if depth else values
+                )
             pieces.append(values[0])
         scores = torch.cat(pieces).cpu().numpy()
         if not np.isfinite(scores).all():
