@@ -230,7 +230,7 @@ def estimator():
 def first_page_s(folder):
     """The request with which the UI fills its runs table."""
     command = [sys.executable, "-m", "npopt", "ui", "--no-browser"]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
         address = (server.stdout.readline(), server.stdout.readline())[1].partition("/#")[0]
         query = {"experiment_ids": ["1"], "max_results": 100, "order_by": ["metrics.`delta_pd` ASC"]}
         url, headers = f"{address}/ajax-api/2.0/mlflow/runs/search", {"Content-Type": "application/json"}
