@@ -17,8 +17,6 @@ from npopt.weights import Weights
 
 
 def networks_left(cell: CellRecord) -> int:
-    if cell.confirmation():
-        return 0
     search = cell.settings.search
     searching = (search.trials - cell.trial_count()) * search.replicates
     return searching + planned_networks(cell.settings, profile=bool(cell.swept))

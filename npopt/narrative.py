@@ -2,7 +2,7 @@
 
 import math
 
-from npopt.settings.space import Point
+from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
 from npopt.verdict import Findings
 
@@ -10,7 +10,7 @@ PICK_NAMES = {"measured": "Measured pick", "theory": "Theory's pick", "textbook"
 
 
 def describe_point(point: Point) -> str:
-    others = {k: v for k, v in point.parameters().items() if k not in ("tsnr_db", "p_h1", "t_h0", "t_h1")}
+    others = {k: v for k, v in point.parameters().items() if k not in PAPER_PARAMETERS}
     return (
         f"TSNR {point.tsnr_db:.2f} dB, P(H1) = {point.p_h1:.3g}, targets ({point.t_h0:.3g}, {point.t_h1:.3g})"
         + "".join(f", {k} {v:.3g}" if isinstance(v, float) else f", {k} {v}" for k, v in others.items())

@@ -13,7 +13,7 @@ from npopt.jobs import Problem
 from npopt.report.pick_figures import pick_figures, sweep_figure
 from npopt.report.search_figures import search_figures
 from npopt.report.style import Drawn
-from npopt.settings.reading import flattened
+from npopt.settings.reading import shown_settings
 from npopt.study_result import StudyResult
 from npopt.sweep_summary import sweep_table
 
@@ -26,8 +26,7 @@ Rendered = tuple[str, dict[str, bytes]]
 
 def render_cell(job: tuple[Problem, StudyResult], _device: str) -> Rendered:
     problem, result = job
-    settings = dict(flattened(result.settings.model_dump(mode="json", by_alias=True, exclude_none=True)))
-    settings.pop("scenario.source", None)
+    settings = shown_settings(result.settings)
     figures = [*search_figures(problem, result), *pick_figures(problem, result)]
     context = {"result": result, "problem": problem, "narrative": narrative, "settings": settings}
     return _render("cell.html", figures, _portable(result), name=result.settings.name, **context)

@@ -65,6 +65,12 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
             yield prefix + key, value
 
 
+def shown_settings(settings: Settings) -> dict[str, Any]:
+    """Every setting under its dotted key, less the source text of a user's scenario."""
+    table = settings.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"scenario": {"source"}})
+    return dict(flattened(table))
+
+
 def _locate(study: str | os.PathLike[str]) -> Path:
     shipped = shipped_studies()
     if os.path.isfile(study):  # noqa: PTH113 (Path.is_file raises on an over-long name)

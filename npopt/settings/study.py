@@ -29,6 +29,8 @@ from npopt.settings.space import Point, Space
 MAX_WEIGHTS = 5_000_000
 MAX_BATCH_VALUES = 50_000_000
 MAX_NETWORKS = 200_000
+# The keys that do not affect any trial, and so may change under the same name.
+CHANGEABLE_KEYS = ("search.trials", "confirmation.")
 
 
 def checked_name(name: str) -> str:

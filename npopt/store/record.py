@@ -15,7 +15,7 @@ from npopt.errors import InputError
 from npopt.results import Stored
 from npopt.settings.messages import shown
 from npopt.settings.reading import flattened, load_study
-from npopt.settings.study import Cell, Study
+from npopt.settings.study import CHANGEABLE_KEYS, Cell, Study
 from npopt.store.cell import REPORT_PAGE, CellRecord
 from npopt.store.files import read_model, write_model
 
@@ -130,7 +130,7 @@ def writing(root: Path, study: Study) -> Iterator[Record]:
 def _fixed_keys(study: Study) -> dict[str, Any]:
     """The settings that decide the trials, the first cell speaking for those that are not swept."""
     keys = dict(flattened(study.cells[0].settings.model_dump(mode="json", by_alias=True)))
-    keys = {key: value for key, value in keys.items() if not key.startswith(("search.trials", "confirmation."))}
+    keys = {key: value for key, value in keys.items() if not key.startswith(CHANGEABLE_KEYS)}
     if source := keys.pop("scenario.source", None):
         keys["the checksum of the scenario's Python file"] = hashlib.sha256(source.encode()).hexdigest()[:12]
     for key in study.cells[0].swept:

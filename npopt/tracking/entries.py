@@ -8,8 +8,8 @@ from typing import Any
 
 from npopt import narrative
 from npopt.results import Round, Trial
-from npopt.settings.reading import flattened
-from npopt.settings.study import Settings
+from npopt.settings.reading import shown_settings
+from npopt.settings.study import CHANGEABLE_KEYS, Settings
 from npopt.store.cell import CellRecord
 from npopt.store.record import Record
 from npopt.study_result import StudyResult
@@ -40,9 +40,8 @@ def experiment_tags(record: Record) -> dict[str, str]:
 def study_entry(settings: Settings) -> Entry:
     """MLflow never lets a parameter change, so the settings that may change are tags."""
     entry = Entry()
-    for key, value in flattened(settings.model_dump(mode="json", by_alias=True, exclude_none=True)):
-        if key != "scenario.source":
-            (entry.tags if key.startswith(("search.trials", "confirmation.")) else entry.params)[key] = value
+    for key, value in shown_settings(settings).items():
+        (entry.tags if key.startswith(CHANGEABLE_KEYS) else entry.params)[key] = value
     return entry
 
 
