@@ -58,7 +58,7 @@ def measure_network(problem: Problem, point: Point, seed: int, weights: Weights,
         pd=reading.pd,
         delta_pd=optimal.minus(reading.pd),
         loss_db=_loss_db(problem, reading.pd),
-        pfa_at_eta_net=_pfa_at_eta_net(problem, point, reading.null),
+        pfa_at_eta_net=_pfa_at_eta_net(problem, point, reading.calibration.null),
     )
 
 

@@ -88,13 +88,6 @@ def test_hard_cases_are_covered(name):
     assert covered >= binom.ppf(0.001, 40, 0.95) / 40
 
 
-def test_the_interval_stays_honest_where_the_precision_is_out_of_reach():
-    """The threshold is 100 noise deviations up, so 1% of P_FA moves P_D by over 0.1."""
-    noise, scenario = t(5, scale=0.6**0.5), npopt.make_scenario("known-signal", n=4, noise="student-t", dof=5)
-    m = npopt.evaluate(lambda z: z.amax(1), scenario, pfa=1e-9, snr_db=20 * np.log10(noise.isf(0.25e-9) - 0.5))
-    assert near(m, 1 - noise.cdf(0.5) ** 4)
-
-
 @pytest.mark.parametrize("pfa", [0.1, 1e-12])
 def test_the_ends_of_the_range(pfa):
     m = npopt.evaluate(energy, GAUSSIAN, pfa=pfa, snr_db=3)

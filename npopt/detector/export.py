@@ -47,7 +47,7 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
     reading = bench.measure(detector.score, PFA_ERROR)
     threshold = float(reading.calibration.threshold.value)
     # The file cannot toss a coin at a tie, so what counts is the P_FA strictly above the threshold.
-    above = reading.null.false_alarms(Threshold(threshold, 0.0))[0]
+    above = reading.calibration.null.false_alarms(Threshold(threshold, 0.0))[0]
     factor = math.exp(Z95 * reading.calibration.relative_error)
     achieved = Estimate(above, above / factor, above * factor)
     if achieved.low < LEAST_SHARE * pfa or achieved.high > pfa:

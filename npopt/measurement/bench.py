@@ -3,24 +3,24 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from npopt.arrays import Array, chunks
 from npopt.intervals import Z95, Estimate
 from npopt.measurement.mixture import Mixture
+from npopt.measurement.refinement import refine
 from npopt.measurement.roc import Calibration, NullScores, Scorer, calibrate, pooled
-from npopt.measurement.splitting import levels, split
+from npopt.measurement.splitting import levels, scouted_error, split
+from npopt.measurement.strata import outliers
 from npopt.measurement.walk import walk_for
+from npopt.measurement.white import white_noise
 from npopt.scenarios.base import Scenario, linear
 from npopt.seeds import generator
 
 # Past this relative error in P_FA, a handful of samples decide the threshold and their spread says little.
 TRUSTED_ERROR = 0.2
-# A region is out of the mixture's sight when one sample there would carry this share of the P_FA.
-BLIND_WEIGHT = 0.05
-# Scouts are few and related, so the share of them out of sight can fall well short of the truth.
-BLIND_CAUTION = 3
 KEPT_VALUES = 20_000_000
 POPULATION_VALUES = 4_000_000
 # The most random values that one method may draw for one scorer: about 15 s of a core.
@@ -32,7 +32,6 @@ BUDGET_ROWS = 20_000_000
 class Reading:
     pd: Estimate
     calibration: Calibration
-    null: NullScores
 
 
 def optimal_scorer(scenario: Scenario, snr_db: float) -> Scorer:
@@ -100,60 +99,79 @@ class Bench:
         If the budget runs out first, the intervals are wider, and say so.
         """
         h1 = ascending_scores(score, self._h1())
-        null, calibration = self._by_mixture(score, self.rows)
 
         def shortfall(candidate: Calibration) -> float:
             """How many times as many samples under H0 the precision needs."""
-            width = candidate.threshold_half_width(h1) / (0.85 * self.precision)
+            near, far = (sum(candidate.threshold_errors(h1, k * Z95)) / 2 for k in (1, 2))
+            # One threshold in twenty errs by more than its interval. If P_D is a cliff, that one finds flat
+            # ground and looks precise, and stopping there at any of several looks would spoil the coverage.
+            width = max(near, far / 3) / (0.85 * self.precision)
             return max(width, candidate.relative_error / pfa_error) ** 2
 
+        calibration = self._by_mixture(score, self.rows)
         needed = shortfall(calibration)
         if 1 < needed <= 4 and calibration.relative_error <= TRUSTED_ERROR:
-            null, calibration = self._by_mixture(score, math.ceil(1.5 * needed * self.rows))
+            calibration = self._by_mixture(score, math.ceil(1.5 * needed * self.rows))
         if shortfall(calibration) > 1:
-            null, calibration = self._by_splitting(score, shortfall)
-        if shortfall(calibration) > 1 and null.unseen:
+            calibration = self._by_splitting(score, shortfall)
+        if shortfall(calibration) > 1 and calibration.null.unseen:
             # Splitting cannot climb a plateau, such as a hard decision's. Only more samples can help.
-            rival = self._by_mixture(score, self._budget_rows // 4)
-            null, calibration = min((null, calibration), rival, key=lambda found: shortfall(found[1]))
-        return Reading(calibration.pd(h1), calibration, null)
+            calibration = min(calibration, self._by_mixture(score, self._budget_rows // 4), key=shortfall)
+        return Reading(calibration.pd(h1), calibration)
 
     def explore(self, score: Scorer, pfa: float, runs: int) -> NullScores:
         """Scores under H0 that are equally good at every P_FA down to `pfa`."""
         rng = generator(self.seed, "explore")
         return pooled([split(score, self.walk, pfa, self._population(), rng)[0] for _ in range(runs)])
 
-    def _by_mixture(self, score: Scorer, rows: int) -> tuple[NullScores, Calibration]:
+    def _by_mixture(self, score: Scorer, rows: int) -> Calibration:
         """The mixture cannot see what it misses, so scouts sent by splitting check where the alarms are."""
         null = weighted_scores(score, self._h0(rows))
-        scouts = min(max(self.rows // 100, 250), self._population())
-        _, z, scores = split(score, self.walk, self.pfa, scouts, generator(self.seed, "scouts"))
-        alarms = z[scores > null.threshold(self.pfa).value]
-        expected_error = 0.0
-        if len(alarms):
-            shares = self.mixture.weights(alarms) / (rows * self.pfa)
-            blind = shares > BLIND_WEIGHT
-            expected_error = math.hypot(math.sqrt(np.mean(shares * ~blind)), BLIND_CAUTION * float(np.mean(blind)))
-        return null, calibrate(null, self.pfa, expected_error)
+        threshold, count = null.threshold(self.pfa), min(max(self.rows // 100, 250), self._population())
+        _, scouts = split(score, self.walk, self.pfa, count, generator(self.seed, "scouts"))
+        alarms = scouts.z[scouts.scores > threshold.value]
+        error = scouted_error(self.mixture.weights(alarms) / (rows * self.pfa)) if len(alarms) else 0.0
+        if self._outliers:
+            z, true_weights, weights = self._outliers
+            stakes = true_weights * threshold.decisions(score(z)) / self.pfa
+            error = max(error, scouted_error(weights / (rows * self.pfa), stakes))
+        return calibrate(null, self.pfa, error)
+
+    @cached_property
+    def _outliers(self) -> tuple[Array, Array, Array] | None:
+        """Scouts can miss the alarms that one outlier causes, so some are planted: rows, weights, mixture weights."""
+        white = white_noise(self.scenario)
+        if not (white and white.is_heavy_tailed):
+            return None
+        z, weights = outliers(white, self.pfa, self._population(), generator(self.seed, "outliers"))
+        return z, weights, self.mixture.weights(z)
 
     def _population(self) -> int:
         return min(POPULATION_VALUES // self.scenario.features, 2000)
 
-    def _by_splitting(self, score: Scorer, shortfall: Callable[[Calibration], float]) -> tuple[NullScores, Calibration]:
+    def _by_splitting(self, score: Scorer, shortfall: Callable[[Calibration], float]) -> Calibration:
         rng, depth = generator(self.seed, "splitting"), levels(self.pfa)
-        budget = max(self._budget_rows // (depth * self.walk.moves), 2 * self._population())
+        particle_rows, white = depth * self.walk.moves, white_noise(self.scenario)
+        budget = max(self._budget_rows // particle_rows, 2 * self._population())
         runs: list[NullScores] = []
         drawn, wanted = 0, 2 * self._population()
         while True:
             count = math.ceil((wanted - drawn) * self.scenario.features / POPULATION_VALUES)
             size = max((wanted - drawn) // count, self._population())
-            runs += [split(score, self.walk, self.pfa, size, rng)[0] for _ in range(count)]
+            for _ in range(count):
+                run, scouts = split(score, self.walk, self.pfa, size, rng)
+                runs.append(run)
             null = pooled(runs)
             drawn = null.draws
             # A run tunes its stride on its own particles. That biases it by about one particle a level,
             # however many runs are pooled, so populations are as large as memory allows.
             calibration = calibrate(null, self.pfa, depth * len(runs) / drawn)
             needed = shortfall(calibration)
+            if white and (white.is_heavy_tailed or drawn * needed > budget / 4):
+                own = generator(self.seed, "refinement")
+                if refined := refine(score, white, calibration, drawn * particle_rows, scouts, shortfall, own):
+                    return refined
+                white = None
             if needed <= 1 or wanted >= budget:
-                return null, calibration
+                return calibration
             wanted = min(math.ceil(drawn * min(1.15 * needed, 4)), budget)

@@ -1,7 +1,7 @@
 """From weighted scores under H0 and plain scores under H1 to a threshold, a P_D and their errors."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,15 +32,23 @@ class NullScores:
     """Scores whose weights sum to probabilities under H0.
 
     The weights come from `draws` independent draws. Where one draw gave rise to several scores, `families`
-    says which. `unseen` bounds the probability that may lie above every score held.
+    says which. In a stratified sample a family is a pair from one stratum, whose `signs` are 1 and -1: their
+    difference shows the variance. `unseen` bounds the probability that may lie above every score held.
     """
 
     def __init__(
-        self, scores: Array, weights: Array, draws: int, families: Array | None = None, unseen: float = 0.0
+        self,
+        scores: Array,
+        weights: Array,
+        draws: int,
+        families: Array | None = None,
+        unseen: float = 0.0,
+        signs: Array | None = None,
     ) -> None:
         order = np.argsort(scores)[::-1]
         self.scores, self.weights = scores[order], weights[order]
         self.families = None if families is None else families[order]
+        self.signs = None if signs is None else signs[order]
         self.draws, self.unseen = draws, unseen
         self._mass_above = np.concatenate([[0.0], np.cumsum(self.weights)])
         self._ascending = np.ascontiguousarray(self.scores[::-1])
@@ -68,13 +76,19 @@ class NullScores:
         total = float(terms.sum())
         if total == 0:
             return 0.0, 1.0
+        if self.signs is not None:
+            terms = terms * self.signs[:reach]
         if self.families is not None:
             terms = np.bincount(self.families[:reach], terms)
         squares = np.square(terms / total)
         variance = float(squares.sum())
+        if variance == 0:
+            return total, 0.0
         # When a few terms make up the variance it is itself uncertain: Student's t, by Satterthwaite's count.
         freedom = max(variance**2 / float(np.square(squares).sum()), 2.0)
-        return total, math.sqrt(max(variance - 1 / self.draws, 0.0)) * float(special.stdtrit(freedom, 0.975)) / Z95
+        if self.signs is None:
+            variance = max(variance - 1 / self.draws, 0.0)
+        return total, math.sqrt(variance) * float(special.stdtrit(freedom, 0.975)) / Z95
 
     def atom(self, value: float) -> float:
         """The probability of exactly this score, if several independent draws met there; else 0."""
@@ -107,33 +121,58 @@ def pooled(runs: Sequence[NullScores]) -> NullScores:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A threshold for one P_FA, between the two thresholds that its own uncertainty allows."""
+    """A threshold for one P_FA, whose true P_FA is uncertain by `relative_error`, a standard error."""
 
-    threshold: Threshold
-    strictest: Threshold
-    loosest: Threshold
+    null: NullScores
+    pfa: float
     relative_error: float
 
-    def _threshold_errors(self, h1_ascending: Array) -> tuple[float, float]:
+    @property
+    def threshold(self) -> Threshold:
+        return self.null.threshold(self.pfa)
+
+    def threshold_errors(self, h1_ascending: Array, deviations: float = Z95) -> tuple[float, float]:
+        """How far down and up P_D moves with the threshold's error. More samples under H1 would not narrow that."""
+        factor = math.exp(deviations * self.relative_error)
+        strict_pfa = self.pfa / factor - self.null.unseen
+        strictest = self.null.threshold(strict_pfa) if strict_pfa > 0 else Threshold(math.inf, 0.0)
         low, middle, high = (
             threshold.detections(h1_ascending) / len(h1_ascending)
-            for threshold in (self.strictest, self.threshold, self.loosest)
+            for threshold in (strictest, self.threshold, self.null.threshold(self.pfa * factor))
         )
         return middle - low, high - middle
 
-    def threshold_half_width(self, h1_ascending: Array) -> float:
-        """The part of P_D's interval that more samples under H1 would not narrow."""
-        return sum(self._threshold_errors(h1_ascending)) / 2
-
     def pd(self, h1_ascending: Array) -> Estimate:
         counted = proportion(self.threshold.detections(h1_ascending), len(h1_ascending))
-        return counted.widened(*self._threshold_errors(h1_ascending)).clipped(0.0, 1.0)
+        return counted.widened(*self.threshold_errors(h1_ascending)).clipped(0.0, 1.0)
 
 
 def calibrate(null: NullScores, pfa: float, least_relative_error: float = 0.0) -> Calibration:
-    threshold = null.threshold(pfa)
-    relative_error = max(null.false_alarms(threshold)[1], least_relative_error)
-    factor = math.exp(Z95 * relative_error)
-    strict_pfa = pfa / factor - null.unseen
-    strictest = null.threshold(strict_pfa) if strict_pfa > 0 else Threshold(math.inf, 0.0)
-    return Calibration(threshold, strictest, null.threshold(pfa * factor), relative_error)
+    return Calibration(null, pfa, max(null.false_alarms(null.threshold(pfa))[1], least_relative_error))
+
+
+@dataclass(frozen=True)
+class Splice:
+    """Joins a sharp sample of the scores around the `last` threshold and above to a `coarse` sample of the rest."""
+
+    coarse: NullScores
+    last: Calibration
+
+    @property
+    def floor(self) -> float:
+        return self.last.null.threshold(4 * self.last.pfa).value
+
+    def joined(self, pieces: Iterable[tuple[Array, Array]]) -> NullScores:
+        """The pieces are scores and weights. Rows 2k and 2k + 1 of the whole come from one stratum."""
+        coarse, floor, drawn = self.coarse, self.floor, 0
+        assert coarse.families is not None
+        low = coarse.scores <= floor
+        parts = [(coarse.scores[low], coarse.weights[low], 2 * coarse.families[low])]
+        for scores, weights in pieces:
+            high = np.flatnonzero(scores > floor)
+            parts.append((scores[high], weights[high], 2 * coarse.draws + drawn + high))
+            drawn += len(scores)
+        scores, weights, rows = map(np.concatenate, zip(*parts, strict=True))
+        return NullScores(
+            scores, weights, coarse.draws + drawn // 2, rows // 2, signs=1 - 2 * (rows % 2).astype(np.int8)
+        )

@@ -7,6 +7,7 @@ the independent units of the variance.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,16 +17,25 @@ from npopt.measurement.walk import Walk
 
 KEPT_SHARE = 0.3
 TARGET_ACCEPTANCE = 0.35
+# A region is out of a sampler's sight when one sample there would carry this share of the P_FA.
+BLIND_WEIGHT = 0.05
+# Scouts are few and related, so the share of them out of sight can fall well short of the truth.
+BLIND_CAUTION = 3
+
+
+class Scouts(NamedTuple):
+    """The last population of a run: rows of H0, given that they score high."""
+
+    z: Array
+    scores: Array
 
 
 def levels(pfa: float) -> int:
     return math.ceil(math.log(pfa) / math.log(KEPT_SHARE))
 
 
-def split(
-    score: Scorer, walk: Walk, pfa: float, particles: int, rng: np.random.Generator
-) -> tuple[NullScores, Array, Array]:
-    """The weighted sample down to `pfa`, and the last population's observations and scores."""
+def split(score: Scorer, walk: Walk, pfa: float, particles: int, rng: np.random.Generator) -> tuple[NullScores, Scouts]:
+    """The weighted sample down to `pfa`, and the last population."""
     states = walk.start(particles, rng)
     scores = score(walk.observe(states)).copy()
     families = np.arange(particles)
@@ -52,4 +62,15 @@ def split(
     all_scores, weights, all_families = map(np.concatenate, zip(*dropped, strict=True))
     # A population stuck on a plateau cannot tell whether rarer, higher scores exist: the rule of three.
     unseen = 3 * mass / particles if mass * KEPT_SHARE > pfa else 0.0
-    return NullScores(all_scores, weights, particles, all_families, unseen), walk.observe(states), scores
+    return NullScores(all_scores, weights, particles, all_families, unseen), Scouts(walk.observe(states), scores)
+
+
+def scouted_error(shares: Array, stakes: Array | None = None) -> float:
+    """A sampler's relative error, from the share of the P_FA that it would give to alarms found another way.
+
+    `stakes` are the shares that those alarms really stand for. By default they divide the whole equally.
+    """
+    if stakes is None:
+        stakes = np.ones(len(shares)) / max(len(shares), 1)
+    blind = shares > BLIND_WEIGHT
+    return math.hypot(math.sqrt(stakes @ (shares * ~blind)), BLIND_CAUTION * float(stakes @ blind))

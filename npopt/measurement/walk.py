@@ -30,6 +30,16 @@ def _crank_nicolson(states: Array, stride: float, rng: np.random.Generator) -> A
     return proposed
 
 
+def _stretch(states: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Scale one feature, picked by its energy. Also gives the log of the odds of the way back against the way there."""
+    rows, sums = np.arange(len(states)), np.square(states).cumsum(axis=1)
+    picked = np.argmax(sums >= rng.random((len(rows), 1)) * sums[:, -1:], axis=1)
+    log_factors = rng.standard_normal(len(rows)) * rng.choice([0.1, 0.5], len(rows))
+    proposed = states.copy()
+    proposed[rows, picked] *= np.exp(log_factors)
+    return proposed, 3 * log_factors + np.log(sums[:, -1] / energy(proposed))
+
+
 class LatentWalk:
     """Walks among the standard normals from which the noise is made, so H0 accepts every step."""
 
@@ -51,12 +61,13 @@ class LatentWalk:
 class MetropolisWalk:
     """For a scenario that gives only samples and densities. States are standardised observations.
 
-    Most steps suit Gaussian noise. The rest jump in one feature or rescale the whole row, which is how
-    impulsive and compound noise make their false alarms.
+    Most steps suit Gaussian noise. The rest jump in one feature, rescale the whole row, or stretch one feature,
+    most often the largest. That is how impulsive, compound and power-law noise make their false alarms.
     """
 
     moves = 10
     JUMP_SHARE = RESCALE_SHARE = 0.15
+    STRETCH_SHARE = 0.25
 
     def __init__(self, scenario: Scenario, rng: np.random.Generator) -> None:
         self.scenario = scenario
@@ -80,6 +91,8 @@ class MetropolisWalk:
         log_factors = rng.standard_normal(len(rescaled)) * rng.choice([features**-0.5, 0.5], len(rescaled))
         proposed[rescaled] = states[rescaled] * np.exp(log_factors)[:, None]
         log_correction[rescaled] = features * log_factors
+        stretched = np.flatnonzero((kind >= self.JUMP_SHARE) & (kind < self.JUMP_SHARE + self.STRETCH_SHARE))
+        proposed[stretched], log_correction[stretched] = _stretch(states[stretched], rng)
         new, old = (self.scenario.log_density(self._mean + self._deviation * s, 0.0) for s in (proposed, states))
         accepted = -rng.standard_exponential(rows) < new - old + log_correction
         # The scorer is never shown a row that H0 could not produce.

@@ -17,6 +17,10 @@ class Lookup:
         self._values = function(np.linspace(low, high, INTERVALS + 1))
         self._slopes = np.diff(self._values, append=self._values[-1])
 
+    def leave_out(self, intervals: Array) -> None:
+        """Answer NaN in these intervals."""
+        self._slopes[:-1][intervals] = np.nan
+
     def __call__(self, x: Array) -> Array:
         position = np.clip((x - self._low) * self._per_unit, 0, INTERVALS)
         index = position.astype(np.intp)

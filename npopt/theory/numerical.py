@@ -64,7 +64,7 @@ def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list
 def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> TheoryRow:
     score = optimal_scorer(scenario, snr_db)
     reading = bench.measure(score)
-    calibration, null, pd = reading.calibration, reading.null, reading.pd
+    calibration, null, pd = reading.calibration, reading.calibration.null, reading.pd
     if snr_db != bench.snr_db:
         pd = calibration.pd(ascending_scores(score, h1_pieces(scenario, snr_db, h1_rows, generator(bench.seed))))
     threshold, factor = float(calibration.threshold.value), math.exp(Z95 * calibration.relative_error)

@@ -1,0 +1,163 @@
+import numpy as np
+import pytest
+import torch
+from heavy_tails import Compound, Shifted, energy_in_compound, k_clutter, largest_of_users, m_of_n, matched_filter
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+import npopt
+from npopt.measurement.bench import Bench
+from npopt.measurement.product import Grid, Product
+from npopt.measurement.white import white_noise
+from npopt.scenarios.custom import UserScenario
+from npopt.seeds import generator
+
+PFA = 1e-9
+
+
+def student(dof):
+    return {"noise": "student-t", "dof": dof}
+
+
+def impulses(probability, ratio_db):
+    return {"noise": "mixture", "impulse_probability": probability, "impulse_ratio_db": ratio_db}
+
+
+QUICK = {
+    "largest of 4, Student 3": lambda: m_of_n(PFA, 1, 4, 3),
+    "3 of 16, Student 5": lambda: m_of_n(PFA, 3, 16, 5),
+    "matched filter, n = 16, Student 3": lambda: matched_filter(PFA, 16, **student(3)),
+    "matched filter, n = 16, Student 11": lambda: matched_filter(PFA, 16, coded=True, **student(11)),
+    "matched filter, n = 4, complex Student 3": lambda: matched_filter(PFA, 4, True, True, **student(3)),
+    "matched filter, n = 16, complex impulses": lambda: matched_filter(PFA, 16, True, True, **impulses(0.1, 20)),
+    "filter, n = 4, K clutter of shape 0.1": lambda: k_clutter(PFA, 4, 0.1),
+    "largest of 8, a user's Lomax noise": lambda: largest_of_users(PFA, 8, stats.lomax(4)),
+    "energy, n = 4, a user's compound noise": lambda: energy_in_compound(PFA, 4, 4),
+}
+LONG = {
+    "matched filter, n = 256, Student 3": lambda: matched_filter(PFA, 256, **student(3)),
+    # A third of these alarms are one outlier. The rest are every sample a little high, which is all that scouts find.
+    "matched filter, n = 256, Student 7": lambda: matched_filter(PFA, 256, coded=True, **student(7)),
+    "matched filter, n = 16, impulses of 30 dB": lambda: matched_filter(PFA, 16, **impulses(0.01, 30)),
+}
+CASES = QUICK | LONG
+
+
+def measure(name, seeds):
+    scenario, score, snr_db, truth = CASES[name]()
+    found = [npopt.evaluate(score, scenario, pfa=PFA, snr_db=snr_db, seed=seed) for seed in range(seeds)]
+    assert max(np.ptp(m.delta_pd_ci) / 2 for m in found) <= 0.01
+    return found, truth
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_default_precision_holds_at_the_steepest_snr(name):
+    [m], truth = measure(name, 1)
+    assert abs(m.pd - truth) <= np.ptp(m.pd_ci)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_the_intervals_cover(name):
+    seeds = 100 if name in QUICK else 40
+    found, truth = measure(name, seeds)
+    covered = sum(m.pd_ci[0] <= truth <= m.pd_ci[1] for m in found)
+    print(f"coverage: {name}: {covered} of {seeds}, widest ±{max(np.ptp(m.delta_pd_ci) / 2 for m in found):.4f}")
+    assert covered >= stats.binom.ppf(0.001, seeds, 0.95)
+
+
+def test_a_threshold_that_misses_a_cliff_does_not_pass_for_precise(monkeypatch):
+    """Splitting alone cannot resolve this cliff. It has several looks at it, and one in twenty falls beside it."""
+    monkeypatch.setattr("npopt.measurement.bench.white_noise", lambda scenario: None)
+    monkeypatch.setattr("npopt.measurement.bench.BUDGET_ROWS", 3_000_000)
+    scenario, _, snr_db, truth = m_of_n(PFA, 1, 4, 3)
+    found = [Bench(scenario, PFA, snr_db, 20_000, 0.01, seed).measure(lambda z: z.max(1)).pd for seed in range(100)]
+    assert sum(pd.low <= truth <= pd.high for pd in found) >= stats.binom.ppf(0.001, 100, 0.95)
+
+
+def test_alarms_on_both_sides_are_counted():
+    scenario, score, snr_db, truth = matched_filter(PFA / 2, 16, coded=True, **student(9))
+    m = npopt.evaluate(lambda z: score(z).abs(), scenario, pfa=PFA, snr_db=snr_db)
+    assert abs(m.pd - truth) <= np.ptp(m.pd_ci) <= 0.02
+
+
+def test_a_score_may_overflow_above_its_threshold():
+    scenario, _, snr_db, truth = m_of_n(PFA, 1, 4, 5)
+    m = npopt.evaluate(lambda z: torch.exp(z.amax(1) - 15), scenario, pfa=PFA, snr_db=snr_db)
+    assert abs(m.pd - truth) <= np.ptp(m.pd_ci) <= 0.02
+
+
+NOISES = {
+    "Student": stats.t(2.2),
+    "Gaussian, off centre": stats.norm(300, 0.01),
+    "Laplace": stats.laplace(),
+    "Lomax, which has an edge": stats.lomax(3),
+    "Weibull, which has a pole": stats.weibull_min(0.6),
+    "log-normal": stats.lognorm(1.5),
+}
+
+
+@pytest.mark.parametrize("name", NOISES)
+def test_the_table_gives_the_quantiles_of_the_density(name):
+    noise, depths = NOISES[name], np.linspace(1, 35, 200)[:, None].repeat(3, axis=1)
+    white = white_noise(UserScenario(Shifted(noise, 3)))
+    z = white.observe(depths, np.full(depths.shape, 0.75))
+    np.testing.assert_allclose(z, noise.isf(np.exp(-depths) / 2), rtol=1e-5)
+    assert white.is_heavy_tailed == ("Gaussian" not in name)
+
+
+class Telegraph:
+    """Noise in two narrow modes, with nothing between them."""
+
+    features = 2
+
+    def sample(self, rows, snr, rng):
+        return np.where(rng.random((rows, 2)) < 0.3, 5.0, 0.0) + 0.1 * rng.standard_normal((rows, 2))
+
+    def log_density(self, z, snr):
+        return np.logaddexp(np.log(0.3) + stats.norm.logpdf(z, 5, 0.1), np.log(0.7) + stats.norm.logpdf(z, 0, 0.1)).sum(
+            1
+        )
+
+
+def test_the_table_puts_no_samples_between_two_modes():
+    rng = generator(0)
+    z = white_noise(UserScenario(Telegraph())).observe(rng.exponential(size=(500_000, 2)), rng.random((500_000, 2)))
+    assert not np.any((z > 0.7) & (z < 4.3))
+    assert np.mean(z > 1) == pytest.approx(0.3, abs=4 * (0.21 / z.size) ** 0.5)
+
+
+class CommonImpulse:
+    """White Gaussian noise, except that one row in 1e8 is ten times as strong throughout."""
+
+    features = 4
+
+    def sample(self, rows, snr, rng):
+        return rng.standard_normal((rows, 4)) * np.where(rng.random((rows, 1)) < 1e-8, 10, 1)
+
+    def log_density(self, z, snr):
+        return np.logaddexp(stats.norm.logpdf(z).sum(1), np.log(1e-8) + stats.norm.logpdf(z, scale=10).sum(1))
+
+
+def test_dependent_or_unequal_samples_are_not_taken_for_white():
+    assert white_noise(npopt.make_scenario("clutter", n=4)) is None
+    assert white_noise(UserScenario(Compound(4, 5))) is None
+    assert white_noise(UserScenario(Shifted(stats.t(5, scale=[1, 1, 1.01]), 3))) is None
+    white = white_noise(UserScenario(CommonImpulse()))
+    assert white is None or not white.describes(10 * generator(0).standard_normal((100, 4)))
+
+
+@settings(max_examples=15)
+@given(
+    n=st.integers(2, 5), outliers=st.sampled_from([None, 0, 1, 2]), is_complex=st.booleans(), seed=st.integers(0, 99)
+)
+def test_a_products_rows_over_its_density_stand_for_h0(n, outliers, is_complex, seed):
+    rng = generator(seed)
+    grid = Grid(white_noise(npopt.make_scenario("gaussian", n=n, complex=is_complex)), rng.random(n))
+    deep = np.arange(len(grid.plain)) >= grid.first_outlier
+    histograms = grid.plain * rng.uniform(0.5, 2, (n, len(deep))) * np.where(deep, rng.uniform(2, 20, (n, 1)), 1)
+    product = Product(grid, histograms / histograms.sum(axis=1, keepdims=True), outliers)
+    weights = 1 / product.ratios(product.draw(20_000, rng))
+    truth = 1 if outliers is None else stats.binom.pmf(outliers, n, grid.plain[deep].sum())
+    assert abs(weights.mean() - truth) < 4.5 * stats.sem(weights) < 0.05 * truth
