@@ -1,12 +1,12 @@
 """Detectors in heavy-tailed noise whose P_D is known exactly, each at an SNR where P_D is steepest in the threshold.
 
-Every function returns a scenario, a scorer, an SNR in dB and the true P_D.
+Every case returns a scenario, a scorer, an SNR in dB and the true P_D.
 """
 
 import mpmath
 import numpy as np
 import torch
-from scipy import integrate, optimize, stats
+from scipy import integrate, linalg, optimize, stats
 
 import npopt
 
@@ -103,20 +103,55 @@ def k_clutter(pfa, n, shape):
 
 
 class Compound:
-    """A user's scenario that is not white: a Student texture scales a whole row. A target multiplies its power."""
+    """A user's scenario: correlated noise, with a Student texture for each row. A target multiplies its power."""
 
     def __init__(self, n, dof):
         self.features, self.dof = n, dof
+        self.shape = linalg.toeplitz(0.9 ** np.arange(n))
 
     def sample(self, rows, snr, rng):
         power = (1 + snr) * self.dof / rng.chisquare(self.dof, (rows, 1))
-        return rng.standard_normal((rows, self.features)) * power**0.5
+        return rng.standard_normal((rows, self.features)) @ linalg.cholesky(self.shape) * power**0.5
 
     def log_density(self, z, snr):
-        return stats.multivariate_t.logpdf(z, shape=np.eye(self.features) * (1 + snr), df=self.dof).reshape(-1)
+        return np.reshape(stats.multivariate_t.logpdf(z, shape=self.shape * (1 + snr), df=self.dof), -1)
 
 
-def energy_in_compound(pfa, n, dof):
-    ratio = stats.f(n, dof)
+def whitened_energy(pfa, n, dof):
+    scenario, ratio = Compound(n, dof), stats.f(n, dof)
+    whitening = torch.tensor(linalg.inv(linalg.cholesky(scenario.shape)), dtype=torch.float32)
     snr = solve(ratio.sf, pfa) / ratio.median() - 1
-    return Compound(n, dof), lambda z: z.square().sum(1), 10 * np.log10(snr), 0.5
+    return scenario, lambda z: (z @ whitening).square().sum(1), 10 * np.log10(snr), 0.5
+
+
+class Jammed:
+    """A user's scenario: Gaussian noise in which, with some probability, a whole row is three times as strong."""
+
+    def __init__(self, n, probability):
+        self.features, self.probability = n, probability
+
+    def sample(self, rows, snr, rng):
+        scales = np.where(rng.random((rows, 1)) < self.probability, 3, 1)
+        return rng.standard_normal((rows, self.features)) * scales + snr**0.5
+
+    def log_density(self, z, snr):
+        n, energy = self.features, np.square(z - snr**0.5).sum(axis=1)
+        quiet, loud = np.log1p(-self.probability) - energy / 2, np.log(self.probability / 3.0**n) - energy / 18
+        return np.logaddexp(quiet, loud) - n / 2 * np.log(2 * np.pi)
+
+    def sum_tail(self, x):
+        """Of the sum over the square root of n."""
+        return (1 - self.probability) * stats.norm.sf(x) + self.probability * stats.norm.sf(x / 3)
+
+
+def count_above(pfa, n, level):
+    """A score with few values, so that the P_FA is met by randomising a tie."""
+    noise, counts = stats.t(3, scale=3**-0.5), np.arange(n, -2, -1)
+    h0, h1 = (stats.binom.sf(counts, n, noise.sf(level - amplitude)) for amplitude in (0, level - 0.25))
+    scenario = npopt.make_scenario("known-signal", n=n, noise="student-t")
+    return scenario, lambda z: (z > level).sum(1), 20 * np.log10(level - 0.25), np.interp(pfa, h0, h1)
+
+
+def one_sample(pfa, n):
+    scenario = npopt.make_scenario("known-signal", n=n, noise="student-t")
+    return scenario, lambda z: z[:, n // 2], 20 * np.log10(stats.t.isf(pfa, 3, scale=3**-0.5)), 0.5

@@ -1,7 +1,18 @@
 import numpy as np
 import pytest
 import torch
-from heavy_tails import Compound, Shifted, energy_in_compound, k_clutter, largest_of_users, m_of_n, matched_filter
+from heavy_tails import (
+    Compound,
+    Jammed,
+    Shifted,
+    count_above,
+    k_clutter,
+    largest_of_users,
+    m_of_n,
+    matched_filter,
+    one_sample,
+    whitened_energy,
+)
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
@@ -9,6 +20,8 @@ from scipy import stats
 import npopt
 from npopt.measurement.bench import Bench
 from npopt.measurement.product import Grid, Product
+from npopt.measurement.splitting import split
+from npopt.measurement.walk import walk_for
 from npopt.measurement.white import white_noise
 from npopt.scenarios.custom import UserScenario
 from npopt.seeds import generator
@@ -33,7 +46,9 @@ QUICK = {
     "matched filter, n = 16, complex impulses": lambda: matched_filter(PFA, 16, True, True, **impulses(0.1, 20)),
     "filter, n = 4, K clutter of shape 0.1": lambda: k_clutter(PFA, 4, 0.1),
     "largest of 8, a user's Lomax noise": lambda: largest_of_users(PFA, 8, stats.lomax(4)),
-    "energy, n = 4, a user's compound noise": lambda: energy_in_compound(PFA, 4, 4),
+    "whitened energy, n = 16, a user's compound noise": lambda: whitened_energy(PFA, 16, 4),
+    "count of 16 above a level, Student 3": lambda: count_above(PFA, 16, 3),
+    "one sample of 32, Student 3": lambda: one_sample(PFA, 32),
 }
 LONG = {
     "matched filter, n = 256, Student 3": lambda: matched_filter(PFA, 256, **student(3)),
@@ -74,6 +89,31 @@ def test_a_threshold_that_misses_a_cliff_does_not_pass_for_precise(monkeypatch):
     scenario, _, snr_db, truth = m_of_n(PFA, 1, 4, 3)
     found = [Bench(scenario, PFA, snr_db, 20_000, 0.01, seed).measure(lambda z: z.max(1)).pd for seed in range(100)]
     assert sum(pd.low <= truth <= pd.high for pd in found) >= stats.binom.ppf(0.001, 100, 0.95)
+
+
+@pytest.mark.parametrize(("n", "probability"), [(16, 1e-6), (64, 1e-5), (16, 0.3)])
+def test_bursts_too_rare_to_be_sampled_still_set_the_threshold(n, probability):
+    scenario = Jammed(n, probability)
+    bench = Bench(UserScenario(scenario), PFA, -20, 20_000, 0.01, 0)
+    found = bench.measure(lambda z: z.sum(1) / n**0.5, pfa_error=0.1).calibration
+    assert abs(np.log(scenario.sum_tail(found.threshold.value) / PFA)) < 4 * found.relative_error <= 0.4
+
+
+@pytest.mark.parametrize(
+    "scenario", [Compound(16, 4), Jammed(16, 1e-6), Shifted(stats.lomax(4), 8)], ids=["compound", "jammed", "Lomax"]
+)
+def test_splitting_alone_is_unbiased_in_a_users_noise(scenario):
+    if isinstance(scenario, Compound):
+        whitening = np.linalg.inv(np.linalg.cholesky(scenario.shape)).T
+        score, tail = lambda z: np.square(z @ whitening).mean(1), stats.f(16, 4).sf
+    elif isinstance(scenario, Jammed):
+        score, tail = lambda z: z.sum(1) / 4, scenario.sum_tail
+    else:
+        score, tail = lambda z: z.max(1), lambda x: 8 * scenario.noise.sf(x)
+    walk = walk_for(UserScenario(scenario), generator(0))
+    runs = [split(score, walk, PFA, 3000, generator(seed))[0] for seed in range(12)]
+    errors = np.log([tail(run.threshold(PFA).value) / PFA for run in runs])
+    assert abs(errors.mean()) < 4.4 * stats.sem(errors) < 0.4
 
 
 def test_alarms_on_both_sides_are_counted():
@@ -128,23 +168,11 @@ def test_the_table_puts_no_samples_between_two_modes():
     assert np.mean(z > 1) == pytest.approx(0.3, abs=4 * (0.21 / z.size) ** 0.5)
 
 
-class CommonImpulse:
-    """White Gaussian noise, except that one row in 1e8 is ten times as strong throughout."""
-
-    features = 4
-
-    def sample(self, rows, snr, rng):
-        return rng.standard_normal((rows, 4)) * np.where(rng.random((rows, 1)) < 1e-8, 10, 1)
-
-    def log_density(self, z, snr):
-        return np.logaddexp(stats.norm.logpdf(z).sum(1), np.log(1e-8) + stats.norm.logpdf(z, scale=10).sum(1))
-
-
 def test_dependent_or_unequal_samples_are_not_taken_for_white():
     assert white_noise(npopt.make_scenario("clutter", n=4)) is None
     assert white_noise(UserScenario(Compound(4, 5))) is None
     assert white_noise(UserScenario(Shifted(stats.t(5, scale=[1, 1, 1.01]), 3))) is None
-    white = white_noise(UserScenario(CommonImpulse()))
+    white = white_noise(UserScenario(Jammed(4, 1e-8)))
     assert white is None or not white.describes(10 * generator(0).standard_normal((100, 4)))
 
 

@@ -151,7 +151,7 @@ class Bench:
 
     def _by_splitting(self, score: Scorer, shortfall: Callable[[Calibration], float]) -> Calibration:
         rng, depth = generator(self.seed, "splitting"), levels(self.pfa)
-        particle_rows, white = depth * self.walk.moves, white_noise(self.scenario)
+        particle_rows, white = depth * len(self.walk.steps), white_noise(self.scenario)
         budget = max(self._budget_rows // particle_rows, 2 * self._population())
         runs: list[NullScores] = []
         drawn, wanted = 0, 2 * self._population()

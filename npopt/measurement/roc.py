@@ -1,7 +1,7 @@
 """From weighted scores under H0 and plain scores under H1 to a threshold, a P_D and their errors."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,12 +46,13 @@ class NullScores:
         signs: Array | None = None,
     ) -> None:
         order = np.argsort(scores)[::-1]
-        self.scores, self.weights = scores[order], weights[order]
+        self._ascending = scores[order[::-1]]
+        self.scores, self.weights = self._ascending[::-1], weights[order]
         self.families = None if families is None else families[order]
         self.signs = None if signs is None else signs[order]
         self.draws, self.unseen = draws, unseen
-        self._mass_above = np.concatenate([[0.0], np.cumsum(self.weights)])
-        self._ascending = np.ascontiguousarray(self.scores[::-1])
+        self._mass_above = np.zeros(len(scores) + 1)
+        np.cumsum(self.weights, out=self._mass_above[1:])
 
     def _count_above(self, value: float) -> tuple[int, int]:
         """How many scores are above the value, and how many at or above it."""
@@ -160,19 +161,27 @@ class Splice:
 
     @property
     def floor(self) -> float:
-        return self.last.null.threshold(4 * self.last.pfa).value
+        null, pfa = self.last.null, self.last.pfa
+        floor = null.threshold(4 * pfa).value
+        # Ties at the threshold belong to the sharp sample, unless they reach too far for it to hold them all.
+        if floor == self.last.threshold.value and null.atom(floor) < 1000 * pfa:
+            return float(np.nextafter(np.float32(floor), -np.inf))
+        return floor
 
     def joined(self, pieces: Iterable[tuple[Array, Array]]) -> NullScores:
         """The pieces are scores and weights. Rows 2k and 2k + 1 of the whole come from one stratum."""
-        coarse, floor, drawn = self.coarse, self.floor, 0
+        scores, weights, rows = map(np.concatenate, zip(*self._parts(pieces), strict=True))
+        signs = 1 - 2 * (rows & 1).astype(np.int8)
+        rows //= 2
+        return NullScores(scores, weights, int(rows.max()) + 1, rows, signs=signs)
+
+    def _parts(self, pieces: Iterable[tuple[Array, Array]]) -> Iterator[tuple[Array, Array, Array]]:
+        """Scores, weights and row numbers. A family of the coarse sample is the first row of a pair of its own."""
+        coarse, floor, start = self.coarse, self.floor, 2 * self.coarse.draws
         assert coarse.families is not None
         low = coarse.scores <= floor
-        parts = [(coarse.scores[low], coarse.weights[low], 2 * coarse.families[low])]
+        yield coarse.scores[low], coarse.weights[low], 2 * coarse.families[low].astype(np.int32)
         for scores, weights in pieces:
             high = np.flatnonzero(scores > floor)
-            parts.append((scores[high], weights[high], 2 * coarse.draws + drawn + high))
-            drawn += len(scores)
-        scores, weights, rows = map(np.concatenate, zip(*parts, strict=True))
-        return NullScores(
-            scores, weights, coarse.draws + drawn // 2, rows // 2, signs=1 - 2 * (rows % 2).astype(np.int8)
-        )
+            yield scores[high], weights[high], start + high.astype(np.int32)
+            start += len(scores)

@@ -36,33 +36,34 @@ def levels(pfa: float) -> int:
 
 def split(score: Scorer, walk: Walk, pfa: float, particles: int, rng: np.random.Generator) -> tuple[NullScores, Scouts]:
     """The weighted sample down to `pfa`, and the last population."""
-    states = walk.start(particles, rng)
-    scores = score(walk.observe(states)).copy()
-    families = np.arange(particles)
-    mass, stride = 1.0, 0.7
+    population = walk.start(particles, rng)
+    scores = score(walk.observe(population.states)).copy()
+    strides = dict.fromkeys(walk.steps, 0.7)
     dropped: list[tuple[Array, Array, Array]] = []
-    cut = int(particles * (1 - KEPT_SHARE))
-    while mass * KEPT_SHARE > pfa:
-        level = np.partition(scores, cut)[cut]
+    while (mass := population.weights.sum()) * KEPT_SHARE > pfa:
+        order = scores.argsort()
+        level = scores[order[population.weights[order].cumsum().searchsorted((1 - KEPT_SHARE + 1e-9) * mass)]]
         passed = scores > level
-        kept = np.flatnonzero(passed)
-        if not len(kept):
+        if not passed.any():
             break
-        dropped.append((scores[~passed], np.full(particles - len(kept), mass / particles), families[~passed]))
-        mass *= len(kept) / particles
-        parents = np.resize(rng.permutation(kept), particles)
-        states, scores, families = states[parents], scores[parents], families[parents]
-        for _ in range(walk.moves):
-            proposed, allowed = walk.step(states, stride, rng)
+        dropped.append((scores[~passed], population.weights[~passed], population.families[~passed]))
+        population, parents = population.copied(np.flatnonzero(passed), particles, rng)
+        states, scores = population.states, scores[parents]
+        for step in walk.steps:
+            proposed, allowed = step(states, strides[step], rng)
             proposed_scores = score(walk.observe(proposed))
             moved = np.flatnonzero(allowed & (proposed_scores > level))
             states[moved], scores[moved] = proposed[moved], proposed_scores[moved]
-            stride = min(stride * math.exp(len(moved) / particles - TARGET_ACCEPTANCE), 1.0)
-    dropped.append((scores, np.full(particles, mass / particles), families))
-    all_scores, weights, all_families = map(np.concatenate, zip(*dropped, strict=True))
+            strides[step] = min(strides[step] * math.exp(len(moved) / particles - TARGET_ACCEPTANCE), 1.0)
+    dropped.append((scores, population.weights, population.families))
+    all_scores, weights, families = map(np.concatenate, zip(*dropped, strict=True))
     # A population stuck on a plateau cannot tell whether rarer, higher scores exist: the rule of three.
     unseen = 3 * mass / particles if mass * KEPT_SHARE > pfa else 0.0
-    return NullScores(all_scores, weights, particles, all_families, unseen), Scouts(walk.observe(states), scores)
+    # Scouts are counted, not weighed.
+    as_one = population._replace(cohorts=np.zeros(particles, dtype=int))
+    even = as_one.copied(np.arange(particles), particles, rng)[1] if population.cohorts.any() else slice(None)
+    scouts = Scouts(walk.observe(population.states[even]), scores[even])
+    return NullScores(all_scores, weights, particles, families, unseen), scouts
 
 
 def scouted_error(shares: Array, stakes: Array | None = None) -> float:

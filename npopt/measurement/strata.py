@@ -15,7 +15,7 @@ from npopt.measurement.splitting import Scouts, scouted_error
 from npopt.measurement.white import WhiteNoise
 
 CELL_ROWS = 4
-# One outlier explains the alarms if rows as rare as the commonest of them are at most this many times the P_FA.
+# One outlier explains the alarms if the cells that hold them have at most this many times the P_FA.
 MOST_EXCESS = 300
 
 
@@ -58,7 +58,6 @@ class Strata:
         usual = -math.log(pfa)
         rarities = -np.log(-np.expm1(white.n * np.log1p(-np.exp(-depths[rows, deepest].clip(1e-9, 100)))))
         rarities = np.minimum(rarities, usual + 15)
-        self.applies = rarities.min() > usual - math.log(MOST_EXCESS)
         self._scouts = np.stack([deepest + turns[rows, deepest], rarities], axis=1)
 
         # Two units of margin hold the looser thresholds that an interval needs.
@@ -71,10 +70,16 @@ class Strata:
         self._sides = np.stack([np.full(len(line), 1 / sectors), np.diff(edges)[band]], axis=1)
         self._homes = (self._scouts[:, 0] * sectors).astype(int) * bands + np.digitize(rarities, edges) - 1
         self._cuts = np.array([2, 2] if white.is_complex else [1, 4])
+        self.applies = self._masses[np.unique(self._homes)].sum() < MOST_EXCESS * pfa
 
     @property
     def rows(self) -> int:
         return CELL_ROWS * len(self._corners)
+
+    @property
+    def _masses(self) -> Array:
+        widths, heights = self._sides.T
+        return np.asarray(widths / self._white.n * np.exp(-self._corners[:, 1]) * -np.expm1(-heights))
 
     def _draw(self, piece: slice, rng: np.random.Generator) -> Array:
         corners, sides = (cells[piece].repeat(CELL_ROWS, axis=0) for cells in (self._corners, self._sides))
@@ -83,11 +88,11 @@ class Strata:
         return _planted(self._white, corners[:, 0] + across * sides[:, 0], rarities + 1e-12, rng)
 
     def measure(self, splice: Splice, rng: np.random.Generator) -> Calibration:
-        pfa, n = splice.last.pfa, self._white.n
-        masses = self._sides[:, 0] / n * np.exp(-self._corners[:, 1]) * -np.expm1(-self._sides[:, 1])
-        scores = np.concatenate([self._score(self._draw(piece, rng)) for piece in chunks(len(masses), CELL_ROWS * n)])
-        null = splice.joined([(scores, masses.repeat(CELL_ROWS) / CELL_ROWS)])
-        threshold, cells = null.threshold(pfa), scores.reshape(-1, CELL_ROWS)
+        pfa, n, masses = splice.last.pfa, self._white.n, self._masses
+        pieces = list(chunks(len(masses), CELL_ROWS * n))
+        cells = np.concatenate([self._score(self._draw(piece, rng)) for piece in pieces]).reshape(-1, CELL_ROWS)
+        null = splice.joined((cells[piece].ravel(), masses[piece].repeat(CELL_ROWS) / CELL_ROWS) for piece in pieces)
+        threshold = null.threshold(pfa)
         homes = self._homes[self._scout_scores > threshold.value]
         self._doubts = masses * _doubts(cells, threshold, homes)
         # The rows of a cell may agree by chance, and then show no variance.

@@ -11,7 +11,7 @@ import numpy as np
 
 from npopt.arrays import Array, chunks
 from npopt.measurement.product import Grid, Product
-from npopt.measurement.roc import Calibration, Scorer, Splice, calibrate
+from npopt.measurement.roc import Calibration, Scorer, Splice, Threshold, calibrate
 from npopt.measurement.splitting import Scouts, scouted_error
 from npopt.measurement.white import WhiteNoise
 
@@ -111,19 +111,19 @@ class Tilt:
                 bins = product.draw(rows, rng)
                 yield from (np.ascontiguousarray(bins[piece]) for piece in chunks(rows, n))
 
-    def _draw(self, floor: float, threshold: float, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    def _draw(self, floor: float, threshold: Threshold, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
         fitted_share = min(FITTED_VALUES / self._grid.white.n, FITTED_ROWS) / self.rows
         self._seen = []
         for bins in self._bins(rng):
             scores = self._score(self._grid.observe(bins, rng))
             weights, high = np.zeros(len(bins)), scores > floor
             weights[high] = self._weights(bins[high])
-            kept = high & (scores > threshold) & (rng.random(len(bins)) < fitted_share)
-            self._seen.append((bins[kept], weights[kept]))
+            kept = high & (scores >= threshold.value) & (rng.random(len(bins)) < fitted_share)
+            self._seen.append((bins[kept], weights[kept] * threshold.decisions(scores[kept])))
             yield scores, weights
 
     def measure(self, splice: Splice, rng: np.random.Generator) -> Calibration:
-        null = splice.joined(self._draw(splice.floor, splice.last.threshold.value, rng))
+        null = splice.joined(self._draw(splice.floor, splice.last.threshold, rng))
         pfa = splice.last.pfa
         alarms = self._scouts[self._scout_scores > null.threshold(pfa).value]
         # The round shows the variance of its own light rows. Scouts are for heavy ones that it may have missed.
@@ -132,7 +132,7 @@ class Tilt:
 
     def grow(self, most_rows: int) -> None:
         bins, weights = map(np.concatenate, zip(*self._seen, strict=True))
-        if len(weights):
+        if weights.any():
             # Each alarm counts for its part of the effective sample, but a very heavy one must not take over the fit.
             self._fit(bins, np.minimum(weights * weights.sum() / np.square(weights).sum(), 3.0))
         self.rows = min(4 * self.rows, most_rows) // UNIT_ROWS * UNIT_ROWS
