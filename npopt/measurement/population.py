@@ -28,13 +28,17 @@ class Population(NamedTuple):
 
     def copied(self, kept: Array, particles: int, rng: np.random.Generator) -> tuple["Population", Array]:
         """Copies of the particles at the positions `kept`, with the same total weight, and the parent of each."""
-        labels, members = np.unique(self.cohorts[kept], return_inverse=True)
-        masses = np.bincount(members, self.weights[kept])
+        members = self.cohorts[kept]
+        labels = np.flatnonzero(np.bincount(members))
+        masses = np.bincount(members, self.weights[kept])[labels]
         shares = (masses / masses.sum() + EQUAL_SHARE / len(labels)) / (1 + EQUAL_SHARE)
         sizes = np.diff(np.rint(shares.cumsum() * (particles - len(labels))), prepend=0).astype(int) + 1
-        parents = np.concatenate([self._parents(kept[members == at], size, rng) for at, size in enumerate(sizes)])
+        parents = np.concatenate(
+            [self._parents(kept[members == label], size, rng) for label, size in zip(labels, sizes, strict=True)]
+        )
         weights = (masses / sizes).repeat(sizes)
-        return Population(self.states[parents], weights, self.families[parents], labels.repeat(sizes)), parents
+        states = self.states.take(parents, axis=0)
+        return Population(states, weights, self.families[parents], labels.repeat(sizes)), parents
 
     def _parents(self, positions: Array, size: int, rng: np.random.Generator) -> Array:
         """Each is copied in proportion to its weight, to within one copy."""

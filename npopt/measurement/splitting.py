@@ -53,7 +53,7 @@ def split(score: Scorer, walk: Walk, pfa: float, particles: int, rng: np.random.
             proposed, allowed = step(states, strides[step], rng)
             proposed_scores = score(walk.observe(proposed))
             moved = np.flatnonzero(allowed & (proposed_scores > level))
-            states[moved], scores[moved] = proposed[moved], proposed_scores[moved]
+            states[moved], scores[moved] = proposed.take(moved, axis=0), proposed_scores[moved]
             strides[step] = min(strides[step] * math.exp(len(moved) / particles - TARGET_ACCEPTANCE), 1.0)
     dropped.append((scores, population.weights, population.families))
     all_scores, weights, families = map(np.concatenate, zip(*dropped, strict=True))
