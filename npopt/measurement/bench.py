@@ -168,10 +168,10 @@ class Bench:
             calibration = calibrate(null, self.pfa, depth * len(runs) / drawn)
             needed = shortfall(calibration)
             if white and (white.is_heavy_tailed or drawn * needed > budget / 4):
-                own = generator(self.seed, "refinement")
-                if refined := refine(score, white, calibration, drawn * particle_rows, scouts, shortfall, own):
+                # The last run alone, since an earlier one may have been refused for going astray.
+                rough, own = calibrate(run, self.pfa), generator(self.seed, "refinement", drawn)
+                if refined := refine(score, white, rough, size * particle_rows, scouts, shortfall, own):
                     return refined
-                white = None
             if needed <= 1 or wanted >= budget:
                 return calibration
             wanted = min(math.ceil(drawn * min(1.15 * needed, 4)), budget)

@@ -15,6 +15,8 @@ LEAST_SCOUTS = 100
 LEAST_ROWS = 60_000
 # A sampler has until a round of this size to adapt, and is then compared with the others.
 TRIAL_ROWS = 300_000
+# One that is still this uncertain by then needs better scouts, not more rows.
+ADAPTED_ERROR = 0.2
 # The last and largest round. Time limits its values, and memory its rows.
 ROUND_VALUES = 3_000_000_000
 ROUND_ROWS = 20_000_000
@@ -50,15 +52,20 @@ def refine(
     def samplers() -> Iterator[Strata | Tilt]:
         if (strata := Strata(score, white, rough.pfa, scouts)).applies:
             yield strata
-        yield Tilt(score, white, rough.pfa, scouts)
+        yield Tilt(score, white, rough, scouts)
 
     best, remaining, least_row_variance = None, iter(list[Calibration]()), rough.relative_error**2 * rough_rows
     for sampler in samplers():
         for calibration in (run := rounds(sampler)):  # noqa: B007
             if sampler.rows >= TRIAL_ROWS:
                 break
+        if calibration.threshold.value <= Splice(rough.null, rough).floor:
+            # One family took the run over, so its scouts show a much rarer region than that of the alarms.
+            return None
         if shortfall(calibration) <= 1:
             return calibration
+        if calibration.relative_error > ADAPTED_ERROR:
+            continue
         if (row_variance := calibration.relative_error**2 * sampler.rows) < least_row_variance:
             best, remaining, least_row_variance = calibration, run, row_variance
         # Tilting seldom does better than this, and strata only improve.

@@ -28,8 +28,8 @@ FIRST_ROWS = 40 * UNIT_ROWS
 BLOCK_VALUES = 4_000_000
 FITTED_VALUES = 16_000_000
 FITTED_ROWS = 400_000
-# About this many scouts share an ancestor closely enough to count as one.
-KIN = 8
+# At least this many scouts count as one independent alarm.
+LEAST_KIN = 8
 
 
 def _leanings(score: Scorer, white: WhiteNoise, depths: Array, turns: Array, outlier_depth: float) -> Array:
@@ -50,9 +50,11 @@ def _leanings(score: Scorer, white: WhiteNoise, depths: Array, turns: Array, out
 
 
 class Tilt:
-    def __init__(self, score: Scorer, white: WhiteNoise, pfa: float, scouts: Scouts) -> None:
+    def __init__(self, score: Scorer, white: WhiteNoise, rough: Calibration, scouts: Scouts) -> None:
         self._score, self.rows = score, FIRST_ROWS
-        self._outlier_depth = math.log(white.n / pfa)
+        self._outlier_depth = math.log(white.n / rough.pfa)
+        # Scouts are related, and the fewer families a run ends with, the greater its error.
+        self._kin = max(LEAST_KIN, len(scouts.z) * rough.relative_error**2 / 2)
         depths, turns = white.locate(scouts.z)
         # Counting turns from the leanings makes the samples of a coded waveform alike, so they can share one fit.
         grid = self._grid = Grid(white, _leanings(score, white, depths[0], turns[0], self._outlier_depth))
@@ -69,7 +71,7 @@ class Tilt:
 
     def _fit(self, alarms: Array, counts: Array) -> None:
         """To the scouts and these alarms. `counts` say how many independent alarms each is worth."""
-        grid, kin = self._grid, np.full(len(self._scouts), 1 / KIN)
+        grid, kin = self._grid, np.full(len(self._scouts), 1 / self._kin)
         bins = np.concatenate([alarms, self._scouts])
         counts, variances = np.append(counts, kin), np.append(counts**2, kin)
         general, kinds = grid.histograms(bins, counts, variances), self._kinds(bins)
