@@ -189,3 +189,12 @@ def test_a_products_rows_over_its_density_stand_for_h0(n, outliers, is_complex, 
     weights = 1 / product.ratios(product.draw(20_000, rng))
     truth = 1 if outliers is None else stats.binom.pmf(outliers, n, grid.plain[deep].sum())
     assert abs(weights.mean() - truth) < 4.5 * stats.sem(weights) < 0.05 * truth
+
+
+def test_a_density_may_fail_far_beyond_any_row_of_its_noise():
+    class Overflowing(Shifted):
+        def log_density(self, z, snr):
+            return np.where(np.median(np.abs(z), axis=1) > 100, np.nan, super().log_density(z, snr))
+
+    m = npopt.evaluate(lambda z: z.sum(1), Overflowing(stats.norm(), 16), pfa=1e-3, snr_db=-2)
+    assert abs(m.pd - stats.norm.sf(stats.norm.isf(1e-3) - 4 * 10**-0.1)) <= np.ptp(m.pd_ci)

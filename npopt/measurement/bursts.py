@@ -5,11 +5,13 @@ and the density shows it. Quiet rows and each strength of burst are then cohorts
 would otherwise drain a burst's particles into the quiet ones, and all but never bring one back.
 """
 
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
 
 from npopt.arrays import Array
+from npopt.errors import InputError
 from npopt.measurement.population import Population
 from npopt.scenarios.base import Scenario
 
@@ -34,7 +36,11 @@ class Bursts:
         loudness = _loudness(noise)
         self._low, usual, self._high = np.quantile(loudness, [0.05, 0.5, 0.95])
         quiet = noise[np.argsort(np.abs(loudness - usual))[:PROBE_ROWS]]
-        profile = np.median([self._log_gains(row * np.ones((len(RISES), 1)), RISES) for row in quiet], axis=0)
+        # A user's density may fail on rows that its noise never makes. The search ends there, with no peak at the end.
+        profile = np.full(len(RISES), np.inf)
+        with suppress(InputError):
+            for at, rise in enumerate(RISES):
+                profile[at] = np.median(self._log_gains(quiet, np.full(len(quiet), rise)))
         neighbours = np.maximum(np.maximum(profile[:-2], profile[2:]), NEGLIGIBLE_LOG_PROBABILITY)
         peaks = 1 + np.flatnonzero(profile[1:-1] > neighbours)
         # Rows as loud as this are common enough to need no help.
