@@ -53,7 +53,7 @@ def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
         )
 
     score = NetworkScorer(detector, device) if isinstance(detector, Weights) else scenario.classical_score
-    calibration = bench.measure(score).calibration
+    calibration = bench.measure(score, may_jump=not isinstance(detector, Weights)).calibration
 
     @cache
     def pd_at(at_db: float) -> Estimate:

@@ -9,10 +9,11 @@ import numpy as np
 
 from npopt.arrays import Array, chunks
 from npopt.intervals import Z95, Estimate
+from npopt.measurement.gates import Gates
 from npopt.measurement.mixture import Mixture
 from npopt.measurement.refinement import refine
 from npopt.measurement.roc import Calibration, NullScores, Scorer, calibrate, pooled
-from npopt.measurement.splitting import levels, scouted_error, split
+from npopt.measurement.splitting import Scouts, levels, scouted_error, split
 from npopt.measurement.strata import outliers
 from npopt.measurement.walk import walk_for
 from npopt.measurement.white import white_noise
@@ -93,10 +94,11 @@ class Bench:
             return self._kept[1]
         return h1_pieces(self.scenario, self.snr_db, self._h1_rows, generator(self.seed, "h1"))
 
-    def measure(self, score: Scorer, pfa_error: float = TRUSTED_ERROR) -> Reading:
+    def measure(self, score: Scorer, pfa_error: float = TRUSTED_ERROR, may_jump: bool = False) -> Reading:
         """P_D within the bench's precision, at a P_FA within the relative standard error `pfa_error`.
 
-        If the budget runs out first, the intervals are wider, and say so.
+        If the budget runs out first, the intervals are wider, and say so. `may_jump` is for a score that is not
+        known to be continuous, and so may hide alarms behind a gate.
         """
         h1 = ascending_scores(score, self._h1())
 
@@ -108,15 +110,29 @@ class Bench:
             width = max(near, far / 3) / (0.85 * self.precision)
             return max(width, candidate.relative_error / pfa_error) ** 2
 
-        calibration = self._by_mixture(score, self.rows)
-        needed = shortfall(calibration)
-        if 1 < needed <= 4 and calibration.relative_error <= TRUSTED_ERROR:
-            calibration = self._by_mixture(score, math.ceil(1.5 * needed * self.rows))
+        count = min(max(self.rows // 100, 250), self._population())
+        _, scouts = split(score, self.walk, self.pfa, count, generator(self.seed, "scouts"))
+        first = weighted_scores(score, self._h0(self.rows))
+
+        def by_mixture(scouts: Scouts, is_last_resort: bool = False) -> Calibration:
+            calibration = self._checked(score, first, scouts)
+            needed = shortfall(calibration)
+            nearly_enough = needed <= 4 and calibration.relative_error <= TRUSTED_ERROR
+            if needed <= 1 or not (nearly_enough or is_last_resort):
+                return calibration
+            rows = math.ceil(1.5 * needed * self.rows) if nearly_enough else self._budget_rows // 4
+            return self._checked(score, weighted_scores(score, self._h0(rows)), scouts)
+
+        gates = Gates(score, self.mixture, float(linear(self.snr_db)), scouts, generator(self.seed, "gates"))
+        if may_jump and gates.hide_alarms():
+            calibration = gates.measure(calibrate(first, self.pfa), by_mixture, shortfall)
+            return Reading(calibration.pd(h1), calibration)
+        calibration = by_mixture(scouts)
         if shortfall(calibration) > 1:
             calibration = self._by_splitting(score, shortfall)
         if shortfall(calibration) > 1 and calibration.null.unseen:
-            # Splitting cannot climb a plateau, such as a hard decision's. Only more samples can help.
-            calibration = min(calibration, self._by_mixture(score, self._budget_rows // 4), key=shortfall)
+            # Splitting is stuck on the highest plateau, such as that of a saturated score.
+            calibration = min(calibration, by_mixture(scouts, is_last_resort=True), key=shortfall)
         return Reading(calibration.pd(h1), calibration)
 
     def explore(self, score: Scorer, pfa: float, runs: int) -> NullScores:
@@ -124,13 +140,13 @@ class Bench:
         rng = generator(self.seed, "explore")
         return pooled([split(score, self.walk, pfa, self._population(), rng)[0] for _ in range(runs)])
 
-    def _by_mixture(self, score: Scorer, rows: int) -> Calibration:
-        """The mixture cannot see what it misses, so scouts sent by splitting check where the alarms are."""
-        null = weighted_scores(score, self._h0(rows))
-        threshold, count = null.threshold(self.pfa), min(max(self.rows // 100, 250), self._population())
-        _, scouts = split(score, self.walk, self.pfa, count, generator(self.seed, "scouts"))
-        alarms = scouts.z[scouts.scores > threshold.value]
-        error = scouted_error(self.mixture.weights(alarms) / (rows * self.pfa)) if len(alarms) else 0.0
+    def _checked(self, score: Scorer, null: NullScores, scouts: Scouts) -> Calibration:
+        """The mixture cannot see what it misses, so scouts check where the alarms are."""
+        threshold, rows = null.threshold(self.pfa), null.draws
+        decisions = threshold.decisions(scouts.scores)
+        alarms, error = decisions > 0, 0.0
+        if alarms.any():
+            error = scouted_error(self.mixture.weights(scouts.z[alarms]) * decisions[alarms] / (rows * self.pfa))
         if self._outliers:
             z, true_weights, weights = self._outliers
             stakes = true_weights * threshold.decisions(score(z)) / self.pfa

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from npopt.arrays import Array
-from npopt.errors import InputError
 from npopt.intervals import Estimate
-from npopt.measurement.bench import Bench, Reading, optimal_scorer
-from npopt.measurement.roc import Scorer
+from npopt.measurement.bench import Bench, optimal_scorer
+from npopt.measurement.user_scorer import user_scorer
 from npopt.scenarios.base import linear
 from npopt.scenarios.custom import as_scenario
 from npopt.seeds import derive
@@ -54,7 +52,8 @@ def evaluate(
 ) -> Measurement:
     """P_D of `score` at a true false-alarm probability `pfa`, and its loss against the optimal detector.
 
-    `score` maps a float32 tensor [rows, features] to one number a row, higher meaning H1. `scenario` comes
+    `score` maps a float32 tensor [rows, features] to one number a row, higher meaning H1. A module is run in
+    eval mode, in its own dtype and on its own device, and is left as it was. `scenario` comes
     from `make_scenario`, or is an object with `features`, `sample` and `log_density`. `samples` rows
     are drawn first, and more until the half-width of the intervals is `precision` or less.
     """
@@ -62,18 +61,19 @@ def evaluate(
         _Request, {"pfa": pfa, "snr_db": snr_db, "seed": seed, "samples": samples, "precision": precision}
     )
     scenario = as_scenario(scenario)
+    snr, form = float(linear(asked.snr_db)), scenario.closed_form(asked.pfa)
 
-    def measure(scorer: Scorer, share: float, label: str) -> Reading:
+    def bench(share: float, label: str) -> Bench:
         sizes = asked.samples, share * asked.precision
-        return Bench(scenario, asked.pfa, asked.snr_db, *sizes, derive(asked.seed, label)).measure(scorer)
+        return Bench(scenario, asked.pfa, asked.snr_db, *sizes, derive(asked.seed, label))
 
-    if form := scenario.closed_form(asked.pfa):
-        reading = measure(_checked(score), 1.0, "scorer")
-        optimal = Estimate.exact(float(form.pd(linear(asked.snr_db))))
+    # Without a closed form there are two independent errors, whose shares of the precision add up in quadrature.
+    with user_scorer(score, scenario, snr) as scorer:
+        reading = bench(1.0 if form else 0.9, "scorer").measure(scorer, may_jump=True)
+    if form:
+        optimal = Estimate.exact(float(form.pd(np.asarray(snr))))
     else:
-        # Two independent errors, whose shares of the precision add up to it in quadrature.
-        reading = measure(_checked(score), 0.9, "scorer")
-        optimal = measure(optimal_scorer(scenario, asked.snr_db), 0.4, "optimal").pd
+        optimal = bench(0.4, "optimal").measure(optimal_scorer(scenario, asked.snr_db)).pd
     delta_pd = optimal.minus(reading.pd)
     threshold = reading.calibration.threshold
     return Measurement(
@@ -84,30 +84,3 @@ def evaluate(
         float(threshold.value),
         threshold.tie_share,
     )
-
-
-def _checked(score: Callable[[torch.Tensor], torch.Tensor]) -> Scorer:
-    if not callable(score):
-        raise InputError(f"The scorer must be a function or a module, not {type(score).__name__}.")
-
-    def scorer(z: Array) -> Array:
-        with torch.no_grad():
-            # The scorer gets a copy, which it is free to change.
-            returned = score(torch.from_numpy(z.astype(np.float32)))
-        if not isinstance(returned, torch.Tensor | np.ndarray):
-            raise InputError(f"The scorer must return a tensor, not {type(returned).__name__}.")
-        scores = torch.as_tensor(returned)
-        if scores.shape not in ((len(z),), (len(z), 1)) or scores.is_complex():
-            raise InputError(
-                f"The scorer must return one real number a row: for an input of shape {list(z.shape)} it "
-                f"returned {scores.dtype} of shape {list(scores.shape)}."
-            )
-        values = scores.detach().reshape(-1).to("cpu", torch.float64).numpy()
-        if np.isnan(values).any():
-            raise InputError(
-                f"The scorer returned NaN for {np.isnan(values).sum()} of {len(z)} rows. It must rank every "
-                "input, including noise much stronger than usual."
-            )
-        return values
-
-    return scorer

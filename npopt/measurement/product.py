@@ -14,10 +14,11 @@ PLAIN_SHARE = 0.03
 class Grid:
     """Numbers the bins by depth, then by sector. Turns are counted from each sample's leaning."""
 
-    def __init__(self, white: WhiteNoise, leanings: Array) -> None:
-        self.white, self._leanings = white, leanings
+    def __init__(self, white: WhiteNoise, leanings: Array | None) -> None:
+        """A noncoherent scorer has no leanings, and needs no sectors."""
+        self.white, self._leanings = white, 0.0 if leanings is None else leanings
         # A histogram for every sample takes memory, so long rows have fewer sectors.
-        self.sectors = min(max(8192 // white.n, 4), 24) if white.is_complex else 2
+        self.sectors = 1 if leanings is None else min(max(8192 // white.n, 4), 24) if white.is_complex else 2
         self.lows, self._spans = (values.repeat(self.sectors) for values in (EDGES[:-1], np.expm1(-np.diff(EDGES))))
         self.plain = np.exp(-self.lows) * -self._spans / self.sectors
         self.turns = np.arange(len(self.plain)) % self.sectors / self.sectors

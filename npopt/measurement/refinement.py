@@ -1,6 +1,7 @@
 """Sharpen a threshold that splitting has found roughly, with samplers that know the noise is white."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -22,6 +23,23 @@ ROUND_VALUES = 3_000_000_000
 ROUND_ROWS = 20_000_000
 
 
+def rounds(
+    sampler: Strata | Tilt,
+    calibration: Calibration,
+    splice: Callable[[Calibration], Splice],
+    shortfall: Callable[[Calibration], float],
+) -> Iterator[Calibration]:
+    """Each round adapts to the one before and is drawn afresh, so adapting cannot bias it."""
+    most_rows = min(ROUND_VALUES // sampler.features, ROUND_ROWS)
+    while True:
+        calibration = sampler.measure(splice(calibration))
+        yield calibration
+        needed = shortfall(calibration)
+        if (needed <= 1 and sampler.rows >= LEAST_ROWS) or most_rows < 1.2 * sampler.rows:
+            return
+        sampler.grow(min(max(int(sampler.rows * max(1.2 * needed, 2)), 2 * LEAST_ROWS), most_rows))
+
+
 def refine(
     score: Scorer,
     white: WhiteNoise,
@@ -36,27 +54,15 @@ def refine(
     scouts = Scouts(scouts.z[alarms], scouts.scores[alarms])
     if rough.null.unseen or len(scouts.z) < LEAST_SCOUTS or not white.describes(scouts.z):
         return None
-    most_rows = min(ROUND_VALUES // scouts.z.shape[1], ROUND_ROWS)
-
-    def rounds(sampler: Strata | Tilt) -> Iterator[Calibration]:
-        """Each round adapts to the one before and is drawn afresh, so adapting cannot bias it."""
-        calibration = rough
-        while True:
-            calibration = sampler.measure(Splice(rough.null, calibration), rng)
-            yield calibration
-            needed = shortfall(calibration)
-            if (needed <= 1 and sampler.rows >= LEAST_ROWS) or most_rows < 1.2 * sampler.rows:
-                return
-            sampler.grow(min(max(int(sampler.rows * max(1.2 * needed, 2)), 2 * LEAST_ROWS), most_rows))
 
     def samplers() -> Iterator[Strata | Tilt]:
-        if (strata := Strata(score, white, rough.pfa, scouts)).applies:
+        if (strata := Strata(score, white, rough.pfa, scouts, rng)).applies:
             yield strata
-        yield Tilt(score, white, rough, scouts)
+        yield Tilt(score, white, rough, scouts, rng)
 
     best, remaining, least_row_variance = None, iter(list[Calibration]()), rough.relative_error**2 * rough_rows
     for sampler in samplers():
-        for calibration in (run := rounds(sampler)):  # noqa: B007
+        for calibration in (run := rounds(sampler, rough, partial(Splice, rough.null), shortfall)):  # noqa: B007
             if sampler.rows >= TRIAL_ROWS:
                 break
         if calibration.threshold.value <= Splice(rough.null, rough).floor:

@@ -158,9 +158,12 @@ class Splice:
 
     coarse: NullScores
     last: Calibration
+    fixed_floor: float | None = None
 
     @property
     def floor(self) -> float:
+        if self.fixed_floor is not None:
+            return self.fixed_floor
         null, pfa = self.last.null, self.last.pfa
         floor = null.threshold(4 * pfa).value
         # Ties at the threshold belong to the sharp sample, unless they reach too far for it to hold them all.
@@ -178,9 +181,9 @@ class Splice:
     def _parts(self, pieces: Iterable[tuple[Array, Array]]) -> Iterator[tuple[Array, Array, Array]]:
         """Scores, weights and row numbers. A family of the coarse sample is the first row of a pair of its own."""
         coarse, floor, start = self.coarse, self.floor, 2 * self.coarse.draws
-        assert coarse.families is not None
+        families = np.arange(coarse.draws) if coarse.families is None else coarse.families
         low = coarse.scores <= floor
-        yield coarse.scores[low], coarse.weights[low], 2 * coarse.families[low].astype(np.int32)
+        yield coarse.scores[low], coarse.weights[low], 2 * families[low].astype(np.int32)
         for scores, weights in pieces:
             high = np.flatnonzero(scores > floor)
             yield scores[high], weights[high], start + high.astype(np.int32)

@@ -51,7 +51,8 @@ def _doubts(cells: Array, threshold: Threshold, homes: Array) -> Array:
 class Strata:
     """Cells have corners and sides, each [cells, 2]: a position and a rarity."""
 
-    def __init__(self, score: Scorer, white: WhiteNoise, pfa: float, scouts: Scouts) -> None:
+    def __init__(self, score: Scorer, white: WhiteNoise, pfa: float, scouts: Scouts, rng: np.random.Generator) -> None:
+        self.features, self._rng = scouts.z.shape[1], rng
         self._score, self._white, self._scout_scores = score, white, scouts.scores
         depths, turns = white.locate(scouts.z)
         rows, deepest = np.arange(len(depths)), depths.argmax(axis=1)
@@ -87,10 +88,10 @@ class Strata:
         rarities = corners[:, 1] - np.log1p(up * np.expm1(-sides[:, 1]))
         return _planted(self._white, corners[:, 0] + across * sides[:, 0], rarities + 1e-12, rng)
 
-    def measure(self, splice: Splice, rng: np.random.Generator) -> Calibration:
+    def measure(self, splice: Splice) -> Calibration:
         pfa, n, masses = splice.last.pfa, self._white.n, self._masses
         pieces = list(chunks(len(masses), CELL_ROWS * n))
-        cells = np.concatenate([self._score(self._draw(piece, rng)) for piece in pieces]).reshape(-1, CELL_ROWS)
+        cells = np.concatenate([self._score(self._draw(piece, self._rng)) for piece in pieces]).reshape(-1, CELL_ROWS)
         null = splice.joined((cells[piece].ravel(), masses[piece].repeat(CELL_ROWS) / CELL_ROWS) for piece in pieces)
         threshold = null.threshold(pfa)
         homes = self._homes[self._scout_scores > threshold.value]

@@ -49,15 +49,25 @@ def _leanings(score: Scorer, white: WhiteNoise, depths: Array, turns: Array, out
     return np.asarray(leanings if white.is_complex else np.where(leanings > 0, 0.0, 0.5))
 
 
+def _heeds_phase(score: Scorer, white: WhiteNoise, depths: Array, turns: Array) -> bool:
+    """Whether the scores of these rows change when each sample is turned by another angle."""
+    golden_turns = np.arange(turns.size).reshape(turns.shape) * (math.sqrt(5) - 1) / 2 % 1
+    before, after = (score(white.observe(depths, each)) for each in (turns, golden_turns))
+    return bool(np.mean(np.isclose(before, after, rtol=1e-4)) < 0.99)
+
+
 class Tilt:
-    def __init__(self, score: Scorer, white: WhiteNoise, rough: Calibration, scouts: Scouts) -> None:
+    def __init__(self, score: Scorer, white: WhiteNoise, rough: Calibration, scouts: Scouts, rng: np.random.Generator) -> None:
+        self.features, self._rng = scouts.z.shape[1], rng
         self._score, self.rows = score, FIRST_ROWS
         self._outlier_depth = math.log(white.n / rough.pfa)
         # Scouts are related, and the fewer families a run ends with, the greater its error.
         self._kin = max(LEAST_KIN, len(scouts.z) * rough.relative_error**2 / 2)
         depths, turns = white.locate(scouts.z)
         # Counting turns from the leanings makes the samples of a coded waveform alike, so they can share one fit.
-        grid = self._grid = Grid(white, _leanings(score, white, depths[0], turns[0], self._outlier_depth))
+        coherent = not white.is_complex or _heeds_phase(score, white, depths, turns)
+        leanings = _leanings(score, white, depths[0], turns[0], self._outlier_depth) if coherent else None
+        grid = self._grid = Grid(white, leanings)
         self._scouts, self._scout_scores = grid.bins(depths, turns), scouts.scores
         self._seen: list[tuple[Array, Array]] = []
         self._fit(self._scouts[:0], np.empty(0))
@@ -124,12 +134,13 @@ class Tilt:
             self._seen.append((bins[kept], weights[kept] * threshold.decisions(scores[kept])))
             yield scores, weights
 
-    def measure(self, splice: Splice, rng: np.random.Generator) -> Calibration:
-        null = splice.joined(self._draw(splice.floor, splice.last.threshold, rng))
+    def measure(self, splice: Splice) -> Calibration:
+        null = splice.joined(self._draw(splice.floor, splice.last.threshold, self._rng))
         pfa = splice.last.pfa
-        alarms = self._scouts[self._scout_scores > null.threshold(pfa).value]
+        decisions = null.threshold(pfa).decisions(self._scout_scores)
+        alarms = decisions > 0
         # The round shows the variance of its own light rows. Scouts are for heavy ones that it may have missed.
-        excess = np.maximum(self._weights(alarms) / pfa - 2 / self.rows, 0.0)
+        excess = np.maximum(self._weights(self._scouts[alarms]) * decisions[alarms] / pfa - 2 / self.rows, 0.0)
         return calibrate(null, pfa, scouted_error(excess))
 
     def grow(self, most_rows: int) -> None:

@@ -115,9 +115,12 @@ class MetropolisWalk:
     def _states(self, x: Array) -> Array:
         return np.column_stack([x, self.scenario.log_density(self._rows(x), 0.0)])
 
+    def states_of(self, z: Array) -> Array:
+        return self._states((z - self._mean) / self._deviation)
+
     def start(self, particles: int, rng: np.random.Generator) -> Population:
         population = self._bursts.population(particles, rng)
-        return population._replace(states=self._states((population.states - self._mean) / self._deviation))
+        return population._replace(states=self.states_of(population.states))
 
     def _step(self, propose: Proposal, states: Array, stride: float, rng: np.random.Generator) -> tuple[Array, Array]:
         x, log_odds = propose(states[:, :-1], stride, rng)
