@@ -26,6 +26,8 @@ FIRST_SWEEPS, MOST_SWEEPS = 8, 1024
 # Enough to bring any two rows within the rounding of float32.
 BISECTIONS = 24
 PROBES = 64
+# With this share of the noise on one score, only a few of splitting's scouts get past it.
+PLATEAU_SHARE = 0.95
 # Plain sampling measures an atom of this probability well, and a sampler of the tail cannot hold it.
 COMMON_ATOM = 0.01
 MOST_LEVELS = 5
@@ -52,18 +54,17 @@ class Gates:
         return [*self._probe(min(SOURCE_ROWS, SOURCE_VALUES // self._scenario.features)), self._scouts]
 
     def hide_alarms(self) -> bool:
-        """Whether some rows outscore splitting's scouts by a way that the scouts could not have taken."""
+        """Whether high scores lie beyond a plateau or a jump, which splitting crosses only by luck."""
         reached, sources = self._scouts.scores, self._probe(8 * PROBES)
-        level = reached.min()
+        quiet = self._scenario.sample(len(sources) * PROBES, 0.0, self._rng).astype(np.float32)
+        quiet_scores, level = self._score(quiet), reached.min()
         firing = np.concatenate([z[scores > level][:PROBES] for z, scores in sources])
-        if not len(firing):
-            return False
         if level == reached.max():
+            return bool(len(firing) or np.median(quiet_scores) < level)
+        if np.mean(quiet_scores == np.median(quiet_scores)) > PLATEAU_SHARE:
             return True
-        quiet = self._scenario.sample(len(firing), 0.0, self._rng).astype(np.float32)
-        apart = self._score(quiet) <= level
-        firing, quiet = firing[apart], quiet[apart]
-        if not len(firing):
+        quiet = quiet[quiet_scores <= level][: len(firing)]
+        if not len(firing := firing[: len(quiet)]):
             return False
         for _ in range(BISECTIONS):
             middle = (firing + quiet) / 2
