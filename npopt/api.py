@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from npopt import narrative, problems
-from npopt.errors import InputError
+from npopt import problems
+from npopt.errors import InputError, NpoptError
 from npopt.execution import Placement
 from npopt.execution.workers import Workers
+from npopt.exporting import detector_content, store_pick_detectors
 from npopt.progress import Progress
 from npopt.settings.reading import load_study
-from npopt.store.files import write_whole
+from npopt.store.files import check_writable, write_whole
 from npopt.store.record import Record, find_record, writing
 from npopt.study_result import StudyResult
 from npopt.tracking.follower import Follower, catch_up
@@ -34,29 +35,28 @@ def run_study(
     """Start, resume or extend a study, given as a path or the name of a shipped one.
 
     `overrides` maps dotted keys to values. The record and `mlflow.db` go in `folder`.
-    A sweep returns one result for each cell.
+    A sweep returns one result for each cell. A study that trained no working network raises NpoptError.
     """
     loaded, placement = load_study(study, overrides), Placement(device, workers, ray)
     progress = progress or Progress()
     for cell in loaded.cells:
         problems.check(cell.settings)
     with (
-        writing(Path(folder).resolve(), loaded) as record,
+        writing(Path(folder).resolve(), loaded, progress.warn) as record,
         Follower([record], progress) as follower,
     ):
         with placement.start(loaded) as pool:
             _finish(record, pool, follower, progress)
             results = [StudyResult.load(cell) for cell in record.cells]
-            if not record.report_page.exists():
-                from npopt.exporting import store_pick_detectors
+            progress.stage("Writing the detector and the report")
+            for refusal in store_pick_detectors(record.cells, results, pool):
+                progress.warn(refusal)
+            if not all(report.is_intact() for report in (record.report, *(cell.report for cell in record.cells))):
                 from npopt.report import write_reports
 
-                progress.stage("Writing the detector and the report")
-                for refusal in store_pick_detectors(record.cells, results, pool):
-                    progress.warn(refusal)
                 write_reports(record, results, pool, only_missing=True)
         progress.stage("Logging to MLflow")
-    return results if loaded.is_sweep else results[0]
+    return _unless_failed(record, results, progress)
 
 
 def report_study(
@@ -71,7 +71,7 @@ def report_study(
     with Placement("cpu").start(record.study) as pool:
         write_reports(record, results, pool, only_missing=False)
     catch_up([record], progress, always=True)
-    return results if record.study.is_sweep else results[0]
+    return _unless_failed(record, results, progress)
 
 
 def reproduce_study(
@@ -109,22 +109,32 @@ def export_detector(
 ) -> "Facts":
     """Write the best network of the measured pick, or of a trial, as ONNX. Returns its metadata."""
     from npopt.detector.model import Detector, checked_model_path
-    from npopt.exporting import detector_content
 
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
-    path = checked_model_path(out)
+    check_writable(path := checked_model_path(out))
     progress.stage("Calibrating the threshold")
     with Placement(workers=1).start(record.study) as pool:
-        write_whole(path, detector_content(record.cell(cell), trial, pool))
+        content = detector_content(record.cell(cell), trial, pool)
+    facts = Detector.parse(content, path).facts
+    write_whole(path, content)
     catch_up([record], progress)
-    facts = Detector.load(path).facts
-    if facts.fading_snr_db is not None:
-        progress.warn(f"{path}: {narrative.fading(facts.fading_snr_db)}")
     return facts
+
+
+def _unless_failed(record: Record, results: list[StudyResult], progress: Progress) -> StudyResult | list[StudyResult]:
+    if all(result.failed for result in results):
+        raise NpoptError(results[0].headline)
+    for result in results:
+        if result.failed:
+            progress.warn(f"{result.label}: {result.headline}")
+    return results if record.study.is_sweep else results[0]
 
 
 def _finish(record: Record, workers: Workers, follower: Follower, progress: Progress) -> None:
     unfinished = [cell for cell in record.cells if not cell.confirmation()]
+    for cell in record.cells:
+        if cell not in unfinished:
+            problems.solve_problem(cell, workers, progress)
     if not unfinished:
         return
     record.report_page.unlink(missing_ok=True)

@@ -11,8 +11,8 @@ from npopt.arrays import Array
 from npopt.intervals import Estimate
 from npopt.jobs import Problem
 from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
+from npopt.measurement.fading import fading_snr_db
 from npopt.measurement.roc import Scorer, Threshold, calibrate
-from npopt.measurement.strong import fading_snr_db
 from npopt.results import Curves
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import linear
@@ -22,6 +22,7 @@ from npopt.training.scorer import NetworkScorer
 from npopt.weights import Weights
 
 H1_ROWS = 10_000
+RESOLVED_PD = 10 / H1_ROWS
 SNR_OFFSETS_DB = np.arange(-8.0, 8.1, 1.0)
 NOISE_ERRORS_DB = (-1.0, 0.0, 1.0, 2.0, 3.0)
 
@@ -59,13 +60,16 @@ def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
     def pd_at(at_db: float) -> Estimate:
         return calibration.pd(h1_scores(score, at_db))
 
+    # The rows cannot tell a P_D nearer than this from 1, or from chance.
+    goal = min(max(problem.optimum.pd(snr_db).value, pfa + 10 * math.sqrt(pfa / H1_ROWS), RESOLVED_PD), 1 - RESOLVED_PD)
     false_alarms = partial(_pfa_in_other_noise, bench, score, calibration.threshold)
     return Curves(
         roc=roc(score),
         pd_by_snr_db=tuple((at_db, pd_at(at_db)) for at_db in grid_db),
         pfa_by_noise_error_db=tuple((error_db, false_alarms(error_db)) for error_db in NOISE_ERRORS_DB),
         fading_snr_db=fading_snr_db(score, calibration.threshold, scenario, snr_db, seed),
-        required_snr_db=_required_snr_db(pd_at, problem.optimum.pd(snr_db).value, grid_db),
+        required_snr_db=_required_snr_db(pd_at, goal, grid_db),
+        required_for_pd=goal,
     )
 
 
@@ -77,7 +81,10 @@ def _pfa_in_other_noise(bench: Bench, score: Scorer, threshold: Threshold, error
 
 def _required_snr_db(pd_at: Callable[[float], Estimate], pd: float, grid_db: list[float]) -> Estimate | None:
     """The lowest SNR at which the detector reaches `pd`, if it ever does."""
-    ladder_db = [*grid_db, *np.arange(grid_db[-1] + 4, SNR_RANGE_DB[1], 4).tolist()]
+    ladder_db = [*grid_db, *np.arange(grid_db[-1] + 4, SNR_RANGE_DB[1] + 4, 4).tolist()]
+    # The test SNR may be far above what is needed. The range's own end is no limit to sampling.
+    while pd_at(ladder_db[0]).high > pd and ladder_db[0] > SNR_RANGE_DB[0] - 20:
+        ladder_db.insert(0, ladder_db[0] - 4)
 
     def crossing(end: int) -> float | None:
         rung = next((rung for rung, at_db in enumerate(ladder_db) if pd_at(at_db)[end] > pd), 0)

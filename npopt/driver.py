@@ -1,6 +1,7 @@
 """Take one cell from wherever it stopped to its confirmation."""
 
 import time
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
@@ -26,8 +27,8 @@ def environment(workers: Workers) -> dict[str, str]:
     return workers.hardware.environment | {name: version(name) for name in ("optuna", "mlflow")}
 
 
-def run_round(search: Search, done: Sequence[Trial], train: Train) -> tuple[Trial, ...]:
-    settings, optimum, asked = search.settings, search.problem.optimum, search.ask(done)
+def run_round(search: Search, done: Sequence[Trial], train: Train, most: int | None = None) -> tuple[Trial, ...]:
+    settings, optimum, asked = search.settings, search.problem.optimum, search.ask(done)[:most]
     outcomes = train([point for _, point in asked], stage_seeds(settings, "search", settings.search.replicates))
     return tuple(
         Trial(
@@ -49,10 +50,16 @@ def finish_cell(
     """`saved` is called whenever the record has grown."""
     settings = cell.settings
     train = Dispatcher(problem, workers, progress.advance)
-    search, trials, versions = Search(problem), cell.trials(), environment(workers)
+    search, versions, stored = Search(problem), environment(workers), cell.round_starts()
+    trials: list[Trial] = []
     while len(trials) < settings.search.trials:
+        # A lost round leaves a gap, which is filled up to the next stored one.
+        following = next(iter(stored[bisect_left(stored, len(trials)) :][:1]), settings.search.trials)
+        if following == len(trials):
+            trials += cell.round_at(following).trials
+            continue
         progress.stage(f"Searching, {len(trials)} of {settings.search.trials} trials", cell.label)
-        started_ms, finished = _now_ms(), run_round(search, trials, train)
+        started_ms, finished = _now_ms(), run_round(search, trials, train, following - len(trials))
         cell.add_round(Round(started_ms=started_ms, finished_ms=_now_ms(), environment=versions, trials=finished))
         trials += finished
         saved()

@@ -2,42 +2,62 @@
 
 from collections.abc import Sequence
 
-from npopt.detector.export import make_detector
 from npopt.errors import InputError, NpoptError
 from npopt.execution.stacks import Dispatcher
 from npopt.execution.workers import Workers
+from npopt.jobs import Problem
 from npopt.problems import load_problem
+from npopt.results import Candidate, Trial
 from npopt.store.cell import CellRecord
-from npopt.store.files import write_whole
 from npopt.study_result import StudyResult
+from npopt.weights import Weights
+
+MAKE_DETECTOR = "npopt.detector.export:make_detector"
+
+
+def _retrained(problem: Problem, item: Trial | Candidate, workers: Workers) -> Weights | None:
+    """The best of its networks, trained again from its seed."""
+    best = min(item.networks, key=lambda network: network.delta_pd.value)
+    return Dispatcher(problem, workers, lambda _: None)([item.point], [best.seed], [item.point])[0][0].weights
 
 
 def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyResult], workers: Workers) -> list[str]:
-    """Put each pick's detector in the record, for MLflow. Returns why any could not be made."""
-    wanted = [(cell, weights) for cell in cells if not cell.detector.exists() and (weights := cell.pick_weights())]
-    jobs = [(load_problem(cell), results[cell.index].measured_pick.point, weights) for cell, weights in wanted]
-    refusals = []
-    for position, made in workers.each("npopt.detector.export:make_detector", jobs) if jobs else ():
+    """Put each pick's detector in the record where it is missing or damaged. Returns why any could not be made."""
+    wanted, jobs, refusals = [], [], []
+    for cell, result in zip(cells, results, strict=True):
+        if result.failed:
+            continue
+        problem, pick = load_problem(cell), result.confirmation.final["measured"]
+        if not (weights := cell.pick_weights()):
+            cell.save_pick(weights := _retrained(problem, pick, workers))
+        if weights and not cell.detector.is_intact():
+            wanted.append(cell)
+            jobs.append((problem, pick.point, weights))
+    for position, made in workers.each(MAKE_DETECTOR, jobs) if jobs else ():
+        cell = wanted[position]
         if isinstance(made, NpoptError):
-            refusals.append(f"{wanted[position][0].label} The pick has no detector. {made}".strip())
-        else:
-            write_whole(wanted[position][0].detector, made)
+            refusals.append(f"{cell.label} The pick has no detector. {made}".strip())
+            (cell.folder / "detector.onnx").unlink(missing_ok=True)
+        cell.detector.save({} if isinstance(made, NpoptError) else {"detector.onnx": made})
     return refusals
 
 
 def detector_content(cell: CellRecord, number: int | None, workers: Workers) -> bytes:
-    """The best network of the measured pick, or of a trial, which is trained again from its seeds."""
+    """The best network of the measured pick, or of a trial. What the record lacks is made again."""
+    item: Trial | Candidate
     if number is None:
-        point, weights = StudyResult.load(cell).measured_pick.point, cell.pick_weights()
-        if cell.detector.exists():
-            return cell.detector.read_bytes()
+        result = StudyResult.load(cell)
+        if result.failed:
+            raise NpoptError(result.headline)
+        if stored := cell.detector.files():
+            return stored[0].read_bytes()
+        item, weights = result.confirmation.final["measured"], cell.pick_weights()
     else:
-        trial = next(trial for trial in cell.round_of(number).trials if trial.number == number)
-        point, best = trial.point, min(trial.networks, key=lambda network: network.delta_pd.value)
-        weights = Dispatcher(load_problem(cell), workers, lambda _: None)([point], [best.seed], [point])[0][0].weights
-    if weights is None:
+        item, weights = next(trial for trial in cell.round_of(number).trials if trial.number == number), None
+    problem = load_problem(cell)
+    if not (weights := weights or _retrained(problem, item, workers)):
         raise InputError("Every network there diverged, so there is nothing to export. Choose another --trial.")
-    made = make_detector((load_problem(cell), point, weights))
+    (made,) = workers.map(MAKE_DETECTOR, [(problem, item.point, weights)])
     if isinstance(made, NpoptError):
         raise made
-    return made
+    return bytes(made)

@@ -28,6 +28,14 @@ def scope(settings: Settings, point: Point) -> str:
 def headline(settings: Settings, findings: Findings) -> str:
     margin, regret = settings.confirmation.margin, findings.regret
     where = f"For {scope(settings, findings.picks['measured'].point)}"
+    if findings.verdict == "failed":
+        pick = findings.picks["measured"]
+        count = len(pick.seed_delta_pds)
+        fault = f"{pick.diverged} of its {count} networks diverged" if pick.diverged else "its networks learnt nothing"
+        return (
+            f"{where}, the study failed and gives no advice: even at the best point found, {fault}. "
+            "Try a lower training.learning_rate, more training.steps or another network, under a new name."
+        )
     if regret is None:
         return (
             f"{where}, the result is inconclusive: the likelihood ratio has an atom at the threshold at every "
@@ -40,6 +48,11 @@ def headline(settings: Settings, findings: Findings) -> str:
         return (
             f"{where}, the result is inconclusive: the space-filling trials differ by {findings.spread:.3f}, "
             f"less than the margin of {margin:g}, so any pick would do; a wider space would settle it."
+        )
+    if findings.doubt == "barren":
+        return (
+            f"{where}, the result is inconclusive: the space-filling trials are all equally poor, so they show little "
+            "of the space; a narrower space or a higher search.space_filling would settle it."
         )
     if findings.doubt == "outdone":
         best = min(findings.picks.values(), key=lambda pick: pick.delta_pd.value)
@@ -107,8 +120,8 @@ def advice(findings: Findings) -> list[tuple[str, str, str]]:
 
 def fading(snr_db: float) -> str:
     return (
-        f"its P_D falls again by an SNR of {snr_db:.0f} dB, so it misses strong signals; "
-        'train with network.output = "bounded" or a higher TSNR.'
+        f"its median network's P_D falls again by an SNR of {snr_db:.0f} dB. A network that you train there may miss "
+        "strong signals; the one from `npopt export` is guarded against that."
     )
 
 

@@ -13,6 +13,8 @@ from typing import Any
 import psutil
 from loky import ProcessPoolExecutor
 
+from npopt.environment import NO_TELEMETRY
+
 # One thread each: the processes already fill the cores.
 SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # By default glibc hands freed arrays back to the system, and every new one pays for its pages again.
@@ -21,7 +23,9 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOL
 
 def start_processes(count: int, environment: Mapping[str, str]) -> ProcessPoolExecutor:
     # loky would otherwise restart a worker whose memory grows by 300 MB, which importing torch does.
-    variables = {**SINGLE_THREADED, **KEEP_FREED_MEMORY, "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15", **environment}
+    variables = (
+        SINGLE_THREADED | KEEP_FREED_MEMORY | NO_TELEMETRY | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15", **environment}
+    )
     return ProcessPoolExecutor(count, initializer=_settle_in, initargs=(os.getpid(),), env=variables)
 
 

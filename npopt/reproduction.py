@@ -69,6 +69,7 @@ def _round_group(stored: Round) -> Group:
 
 def _groups(cell: CellRecord) -> Iterator[Group]:
     """What was trained together, in its original order."""
+    cell.trials()  # refuses a study that has lost a round
     yield from map(_round_group, cell.rounds())
     if confirmation := cell.confirmation():
         for stage, candidates in zip(("finalist", "TSNR scan"), confirmation.selection, strict=False):

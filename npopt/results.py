@@ -1,5 +1,6 @@
 """What a study records. These models are the stored format: see docs/record.md before changing one."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -7,12 +8,23 @@ from pydantic import BaseModel, ConfigDict, Field, InstanceOf
 
 from npopt.intervals import Estimate, median_of
 from npopt.settings.space import Point
-from npopt.settings.study import Confirming
+from npopt.settings.study import Confirming, Settings
 from npopt.weights import Weights
 
 
 class Stored(BaseModel):
     model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class MadeWith(Stored):
+    study_id: str
+    settings: Settings
+
+
+class Part(Stored):
+    """One file of a cell's record. Those written in format 1 do not say what they were made with."""
+
+    made_with: MadeWith | None = None
 
 
 class Outcome(Stored):
@@ -26,6 +38,11 @@ class Outcome(Stored):
     loss_curve: tuple[float, ...] = ()
     diverged: str | None = None
     weights: InstanceOf[Weights] | None = Field(None, exclude=True, repr=False)
+
+    @property
+    def loss_db_or_bound(self) -> Estimate:
+        """A P_D too near 0 or 1 has no loss in dB, but still has its place among other networks."""
+        return self.loss_db or Estimate.exact(math.inf if self.pd.value < 0.5 else -math.inf)
 
 
 Origin = Literal["textbook", "space-filling", "adaptive"]
@@ -55,10 +72,17 @@ class Trial(Stored):
 
     def measured(self) -> dict[str, Estimate | None]:
         """The median over the networks of each measured quantity."""
+        columns = {
+            "delta_pd": [network.delta_pd for network in self.networks],
+            "pd": [network.pd for network in self.networks],
+            "loss_db": [network.loss_db_or_bound for network in self.networks],
+            # A diverged network never fires.
+            "pfa_at_eta_net": [network.pfa_at_eta_net or Estimate.exact(0.0) for network in self.networks],
+        }
         medians: dict[str, Estimate | None] = {}
-        for name in ("delta_pd", "pd", "loss_db", "pfa_at_eta_net"):
-            values = [value for network in self.networks if (value := getattr(network, name))]
-            medians[name] = median_of(values) if values and not self.failed else None
+        for name, values in columns.items():
+            median = median_of(values)
+            medians[name] = median if all(map(math.isfinite, median)) and not self.failed else None
         own = self.delta_pd.minus(self.mismatch) if self.mismatch and not self.failed else None
         return medians | {"mismatch": self.mismatch, "network_error": own}
 
@@ -77,7 +101,7 @@ class Trial(Stored):
         return row | {"diverged": sum(bool(n.diverged) for n in self.networks), "reason": self.divergence}
 
 
-class Round(Stored):
+class Round(Part):
     """Trials that were trained together. `environment` names the device and the library versions."""
 
     started_ms: int
@@ -105,10 +129,11 @@ class Curves(Stored):
     pd_by_snr_db: tuple[tuple[float, Estimate], ...] = ()
     pfa_by_noise_error_db: tuple[tuple[float, Estimate], ...] = ()
     required_snr_db: Estimate | None = None
+    required_for_pd: float | None = None
     fading_snr_db: float | None = None
 
 
-class Confirmation(Stored):
+class Confirmation(Part):
     """Both stages after a search of `trials` trials. `final` maps each role to its candidate."""
 
     trials: int

@@ -27,16 +27,23 @@ class StudyResult:
 
     @classmethod
     def load(cls, cell: CellRecord) -> "StudyResult":
-        confirmation, settings = cell.confirmation(), cell.settings
+        confirmation, settings, trials = cell.confirmation(), cell.settings, cell.trials()
         if confirmation is None:
-            raise InputError(f"The study {settings.name} is not finished. Resume it with the command that started it.")
-        trials = cell.trials()
+            raise InputError(
+                f"The study {settings.name} is not finished: {cell.confirmation_path} is missing or out of date. "
+                "Resume it with the command that started it."
+            )
         findings = judge(settings, trials, confirmation)
         return cls(settings, cell.swept, cell.label, trials, confirmation, findings, cell.report_page)
 
     @property
     def verdict(self) -> Verdict:
         return self.findings.verdict
+
+    @property
+    def failed(self) -> bool:
+        """Whether even the measured pick's networks do not work. Its picks are then no advice."""
+        return self.verdict == "failed"
 
     @property
     def headline(self) -> str:
@@ -70,11 +77,16 @@ class StudyResult:
         curves, name = self.confirmation.curves, self.confirmation.classical_name
         if (gain_db := self.gain_db) is None:
             detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
-            never = [text for role, text in detectors.items() if role in curves and not curves[role].required_snr_db]
-            return [f"{text} is not shown to reach the operating point's P_D at any SNR." for text in never]
+            # A study of format 1 also has no figure where its operating point's P_D is too near 0 or 1.
+            return [
+                f"{text} is not shown to reach a P_D of {curves[role].required_for_pd:.3g} at any SNR."
+                for role, text in detectors.items()
+                if role in curves and curves[role].required_for_pd and not curves[role].required_snr_db
+            ]
         amount = gain_db if gain_db.value >= 0 else Estimate.exact(0.0).minus(gain_db)
+        goal = f"a P_D of {pd:.3g}" if (pd := curves["measured"].required_for_pd) else "the operating point"
         return [
-            f"To reach the operating point, the measured pick's median network needs {amount:.2f} dB "
+            f"To reach {goal}, the measured pick's median network needs {amount:.2f} dB "
             f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {name}."
         ]
 
@@ -91,12 +103,15 @@ class StudyResult:
     def to_dict(self) -> dict[str, Any]:
         """What `npopt run --json` prints."""
         findings = self.findings
-        return {
+        summary = {
             "name": self.settings.name,
             **({"settings": self.swept, "tsnr_range_db": findings.tsnr_range_db} if self.swept else {}),
             "trials": len(self.trials),
             "verdict": self.verdict,
             "headline": self.headline,
+            "report": str(self.report),
+        }
+        found = {
             **with_interval("regret", self.regret),
             **with_interval("rank_correlation", findings.rank_correlation),
             **with_interval("gain_db", self.gain_db),
@@ -110,5 +125,5 @@ class StudyResult:
             },
             "cautions": self.cautions(),
             "pareto_front": [trial.number for trial in self.pareto_front],
-            "report": str(self.report),
         }
+        return summary | (dict.fromkeys(found) if self.failed else found)

@@ -23,10 +23,13 @@ def sweep_table(results: Sequence[StudyResult]) -> tuple[list[str], list[list[st
     rows = []
     for index, result in enumerate(results):
         theory, measured, close_db = result.theory_pick, result.measured_pick, result.findings.tsnr_range_db
+        start = [str(index), *map(str, result.swept.values())]
+        if result.failed:
+            rows.append([*start, *[""] * (len(header) - len(start) - 1), result.verdict])
+            continue
         rows.append(
             [
-                str(index),
-                *map(str, result.swept.values()),
+                *start,
                 format(getattr(theory.point, name), spec) if theory else "undefined",
                 format(getattr(measured.point, name), spec)
                 + (" [{:.1f}, {:.1f}]".format(*close_db) if close_db else ""),

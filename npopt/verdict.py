@@ -13,8 +13,8 @@ from npopt.search_space import to_unit
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
-Verdict = Literal["predicts", "does not predict", "inconclusive"]
-Doubt = Literal["undefined", "few", "flat", "outdone", "straddles"]
+Verdict = Literal["predicts", "does not predict", "inconclusive", "failed"]
+Doubt = Literal["undefined", "few", "flat", "barren", "outdone", "straddles"]
 
 COLLAPSE_GAP = 0.05
 COLLAPSE_DEVIATIONS = 5
@@ -93,22 +93,34 @@ def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmatio
     spread = float(np.ptp([trial.delta_pd.value for trial in surveyed]))
     verdict: Verdict = "inconclusive"
     doubt: Doubt | None = None
+    if _has_failed(final["measured"], settings.operating_point.pfa, margin):
+        return Findings("failed", None, picks, spread, None, {}, None)
     if "theory" not in picks:
         doubt = "undefined"
-    elif spread < margin:
-        doubt = "flat" if len(surveyed) >= FEWEST_TRIALS else "few"
     elif picks["theory"].regret.high < margin:
-        # Matching the measured pick means little if the search missed a point that is plainly better.
+        # Matching the measured pick means little if the search missed a point that is plainly better,
+        # or if the search found nothing to choose between.
         if any(paired_difference(final["theory"], other).low > margin for other in final.values()):
             doubt = "outdone"
-        else:
+        elif spread >= margin:
             verdict = "predicts"
+        elif len(surveyed) < FEWEST_TRIALS:
+            doubt = "few"
+        else:
+            as_good = min(trial.delta_pd.low for trial in surveyed) < picks["measured"].delta_pd.high + margin
+            doubt = "flat" if as_good else "barren"
     elif picks["theory"].regret.low > margin:
         verdict = "does not predict"
     else:
         doubt = "straddles"
     correlation = rank_correlation([t for t in filling if t.log10_sensitivity is not None])
     return Findings(verdict, doubt, picks, spread, correlation, _advice(final, margin), _tsnr_range(picks, margin))
+
+
+def _has_failed(pick: Candidate, pfa: float, margin: float) -> bool:
+    """Whether half of its networks or more diverged, or did no better than a coin where there was something to find."""
+    useless = [n.diverged or (n.pd.low <= pfa and n.delta_pd.low > margin) for n in pick.networks]
+    return 2 * sum(map(bool, useless)) >= len(useless)
 
 
 def _delta_pds(candidate: Candidate) -> Any:
@@ -174,6 +186,11 @@ def _advice(final: dict[str, Candidate], margin: float) -> dict[str, Advice]:
         ("wider_targets", "wide-targets", "narrow-targets"),
     ):
         if other not in final or final[advised].log10_sensitivity is None:
+            continue
+        if all(
+            2 * sum(bool(n.diverged) for n in final[r].networks) >= len(final[r].networks) for r in (advised, other)
+        ):
+            # Two points that both diverge are alike whatever the advice is worth.
             continue
         cost = paired_difference(final[advised], final[other])
         if topic == "tsnr":

@@ -2,7 +2,7 @@ import os
 
 # Tests run side by side, each on one core.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
-os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "ORT_DISABLE_TELEMETRY": "1"}
 for variable in ("MLFLOW_TRACKING_URI", "NPOPT_OPTUNA_STORAGE", "RAY_ADDRESS"):
     os.environ.pop(variable, None)
 
@@ -10,24 +10,33 @@ import shutil  # noqa: E402
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
-from driving import TINY, npopt_json  # noqa: E402
+from driving import SWEPT, TINY, npopt_json  # noqa: E402
 from filelock import FileLock  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session")
-def finished(tmp_path_factory, worker_id):
-    """A folder in which the tiny study has run undisturbed. Tests must not change it."""
+def run_once(tmp_path_factory, worker_id, name, text):
+    """A folder in which this study has run undisturbed, shared by all the workers. Tests must not change it."""
     base = tmp_path_factory.getbasetemp()
-    folder = (base if worker_id == "master" else base.parent) / "finished"
+    folder = (base if worker_id == "master" else base.parent) / f"finished-{name}"
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
             folder.mkdir()
-            (folder / "tiny.toml").write_text(TINY)
-            npopt_json(folder, "run", "tiny.toml", "--json")
+            (folder / f"{name}.toml").write_text(text)
+            npopt_json(folder, "run", f"{name}.toml", "--json")
     return folder
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, worker_id):
+    return run_once(tmp_path_factory, worker_id, "tiny", TINY)
+
+
+@pytest.fixture(scope="session")
+def finished_sweep(tmp_path_factory, worker_id):
+    return run_once(tmp_path_factory, worker_id, "swept", SWEPT)
 
 
 @pytest.fixture

@@ -36,6 +36,37 @@ selection_seeds = 1
 seeds = 6
 """
 
+# Three rounds a cell, and a second cell with no closed form.
+SWEPT = """
+[scenario]
+kind = "known-signal"
+n = 2
+impulse_ratio_db = 3
+[operating_point]
+pfa = 1e-2
+[space]
+tsnr_db = [0, 9]
+[search]
+trials = 6
+replicates = 1
+space_filling = 2
+round_size = 2
+[network]
+hidden = [4]
+[training]
+steps = 60
+batch_size = 64
+[measurement]
+samples = 4000
+precision = 0.05
+[confirmation]
+finalists = 1
+selection_seeds = 1
+seeds = 6
+[sweep]
+"scenario.noise" = ["gaussian", "mixture"]
+"""
+
 
 def start(folder, *arguments, **variables):
     """Every process that this one starts inherits a mark, by which `survivors` finds it."""
@@ -53,9 +84,9 @@ def start(folder, *arguments, **variables):
 def npopt(folder, *arguments, status=0, **variables):
     process = start(folder, *arguments, **variables)
     out, err = process.communicate(timeout=600)
-    assert process.returncode == status, out + err
+    assert status in (process.returncode, None), out + err
     assert "Traceback" not in err, err
-    return subprocess.CompletedProcess(arguments, status, out, err)
+    return subprocess.CompletedProcess(arguments, process.returncode, out, err)
 
 
 def npopt_json(folder, *arguments, **variables):

@@ -1,6 +1,7 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from driving import assert_mirrored, mlflow_client, npopt_json, trials
@@ -10,10 +11,11 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import npopt
-from npopt.detector.model import Detector, Facts, build_graph
+from npopt.detector.graph import build_graph
+from npopt.detector.model import Detector, Facts
 from npopt.detector.recalibration import rows_needed, safe_rank
+from npopt.measurement.fading import fading_snr_db
 from npopt.measurement.roc import Threshold
-from npopt.measurement.strong import fading_snr_db
 from npopt.training.activations import RULES
 from npopt.training.scorer import NetworkScorer
 from npopt.weights import Weights
@@ -43,7 +45,10 @@ def scores_of(model, data, **options):
 def test_onnx_computes_what_torch_does(activation):
     layers = tuple(RNG(0).normal(0, 0.5, shape).astype(np.float32) for shape in ((5, 6), (7, 3), (4, 1)))
     z, weights = RNG(1).normal(0, 3, (50, 4)).astype(np.float32), Weights(layers, activation)
-    session = onnxruntime.InferenceSession(build_graph(weights).SerializeToString())
+    graph = build_graph(weights)
+    onnx.checker.check_model(graph, full_check=True)
+    assert graph.opset_import[0].version == onnx.defs.get_schema("Erf", 12).since_version
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
     np.testing.assert_allclose(
         session.run(["score"], {"samples": z})[0], NetworkScorer(weights)(z), rtol=1e-4, atol=1e-5
     )
@@ -223,5 +228,5 @@ def test_noise_of_another_kind_is_sent_to_calibrate(tmp_path):
 def test_a_detector_that_misses_strong_signals_is_found_out():
     scenario, threshold = npopt.make_scenario("known-signal", n=1), Threshold(2.0, 0.0)
     assert fading_snr_db(lambda z: z[:, 0], threshold, scenario, 10, seed=0) is None
-    # The score drops past 10, which an amplitude of 8.9 (19 dB) reaches 14% of the time, and 6.3 never.
+    # The score drops past 10, which an amplitude of 8.9 (19 dB) reaches 14% of the time, and 7.5 (17.5 dB) 0.6%.
     assert fading_snr_db(lambda z: z[:, 0] * (z[:, 0] < 10), threshold, scenario, 10, seed=0) == 19

@@ -188,3 +188,28 @@ def test_a_users_object_is_measured_from_its_densities_alone():
 def test_a_faulty_scenario_is_told_what_to_mend(fault, message):
     with pytest.raises(npopt.InputError, match=message):
         as_scenario(type("Faulty", (Shift,), fault)())
+
+
+def test_a_subclass_keeps_its_closed_form_until_its_densities_change():
+    gaussian, known = (type(npopt.make_scenario(kind)) for kind in ("gaussian", "known-signal"))
+
+    class Renamed(gaussian):
+        def classical_score(self, z):
+            return np.abs(z).sum(axis=1)
+
+    class Weaker(gaussian):
+        def sample(self, rows, snr, rng):
+            return super().sample(rows, 0.99 * snr, rng)
+
+        def log_density(self, z, snr):
+            return super().log_density(z, 0.99 * snr)
+
+    class Louder(known):
+        def __init__(self):
+            vars(self).update(vars(npopt.make_scenario("known-signal", n=8)), waveform=np.full(8, 1.2))
+
+    exact = stats.chi2.sf(stats.chi2.isf(1e-6, 8) / 11, 8)
+    assert as_scenario(Renamed(8)).closed_form(1e-6).pd(10.0) == pytest.approx(exact)
+    for changed in (Weaker(8), Louder()):
+        with pytest.warns(UserWarning, match="no longer has the closed form"):
+            assert as_scenario(changed).closed_form(1e-6) is None

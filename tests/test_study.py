@@ -6,11 +6,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
-from driving import assert_mirrored, mlflow_client, mlflow_runs, npopt, npopt_json, trials
+from driving import TINY, assert_mirrored, mlflow_client, mlflow_runs, npopt, npopt_json, trials
 from scipy.stats import chi2
 
 PARAMETERS = {"tsnr_db", "p_h1", "t_h0", "t_h1"}
@@ -150,10 +151,54 @@ def test_a_sweep_from_a_plain_script_changes_no_global_state(finished, empty):
 
 def test_failed_trials_are_logged_with_their_reason(empty):
     wild = ["--set", "training.learning_rate=1e30", "--set", "network.activation=square", "--set", "search.trials=3"]
-    assert npopt_json(empty, "run", "tiny.toml", "--json", *wild)["verdict"] == "inconclusive"
+    for command in (["run", "tiny.toml", "--json", *wild], ["report", "tiny"], ["export", "tiny", "--out", "d.onnx"]):
+        done = npopt(empty, *command, status=1)
+        assert done.stdout == "" and "failed and gives no advice" in done.stderr
+    assert "TSNR" not in (empty / "mlruns/studies/tiny/report/report.html").read_text()
     assert {(row["state"], row["delta_pd"]) for row in trials(empty)} == {("failed", None)}
-    failed = mlflow_runs(mlflow_client(empty), query="attributes.status = 'FAILED'")
+    *failed, parent = sorted(mlflow_runs(mlflow_client(empty)), key=lambda run: "npopt.verdict" in run.data.tags)
+    assert {run.info.status for run in (*failed, parent)} == {"FAILED"}
+    assert "TSNR" not in parent.data.tags["mlflow.note.content"]
     assert len(failed) == 3 and all("not finite" in run.data.tags["npopt.diverged"] for run in failed)
+
+
+def test_a_failed_cell_gives_no_advice_and_spares_the_others(empty):
+    sweep = ["--set", "sweep.training.learning_rate=[0.03, 1e30]", "--set", "network.activation=square"]
+    strong = ["--set", "operating_point.snr_db=60", "--set", "search.trials=3"]
+    done = npopt(empty, "run", "tiny.toml", "--json", *sweep, *strong)
+    working, failed = json.loads(done.stdout)
+    assert working["measured_pick"]["delta_pd"] < 0.1 and "learning_rate=1e+30: " in done.stderr
+    assert (failed["verdict"], failed["measured_pick"], failed["advice"]) == ("failed", None, None)
+
+    # The test SNR is far more than is needed, and the detectors are compared where they reach 0.999.
+    assert working["gain_db"] is not None
+    stored = json.loads((empty / "mlruns/studies/tiny/cell-0/confirmation.json").read_text())["curves"]["classical"]
+    _, low_db, high_db = stored["required_snr_db"]
+    exact_db = 10 * np.log10(chi2.isf(1e-3, 4) / chi2.isf(stored["required_for_pd"], 4) - 1)
+    assert abs(exact_db - (low_db + high_db) / 2) < high_db - low_db < 4
+
+
+def test_theory_answers_for_the_study_that_it_is_given(empty):
+    answer = npopt_json(empty, "theory", "--study", "tiny.toml", "--json")
+    assert answer == npopt_json(empty, "theory", "--n", 4, "--pfa", 1e-3, "--json")
+    assert answer["eta_s"] == pytest.approx(chi2.isf(1e-3, 4))
+    out = npopt(empty, "theory").stdout
+    assert "paper's advice" in out and "npopt run" in out and "best" not in out.lower()
+    # Impulses no stronger than the rest are Gaussian noise, which npopt does not know and has to measure.
+    answers = []
+    for noise in ("gaussian", "mixture"):
+        scenario = f'kind = "known-signal"\nn = 4\nnoise = "{noise}"\nimpulse_ratio_db = 0'
+        (empty / "known.toml").write_text(TINY.replace("n = 4", scenario) + "[space]\ntsnr_db = [0, 9]")
+        answers.append(npopt_json(empty, "theory", "--study", "known.toml", "--tsnr-db", 3, "--json"))
+    exact, measured = answers
+    assert (
+        abs(exact["log10_sensitivity"] - measured["log10_sensitivity"]) < 2 * measured["log10_sensitivity_error"] < 0.2
+    )
+
+
+def test_the_version_is_printed(tmp_path):
+    stated = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert npopt(tmp_path, "--version").stdout == f"npopt {stated}\n"
 
 
 def test_reproduce_passes_and_catches_an_altered_number(copied):
@@ -201,5 +246,23 @@ def test_a_stored_study_of_format_1_opens_whole(tmp_path):
         expected["pd"], abs=0.03
     )
     header = tmp_path / "mlruns" / "studies" / "old" / "study.json"
-    header.write_text(json.dumps({"format": 2}))
-    assert "format 2" in npopt(tmp_path, "trials", "old", status=2).stderr
+    header.write_text(json.dumps({"format": 99}))
+    assert "format 99" in npopt(tmp_path, "trials", "old", status=2).stderr
+
+
+def test_a_sweep_stored_by_0_2_0_opens_whole_and_goes_on(tmp_path):
+    stored = ROOT / "tests" / "stored" / "0.2.0" / "studies"
+    folder = shutil.copytree(stored / "swept", tmp_path / "mlruns" / "studies" / "swept")
+    expected = json.loads((stored / "swept.json").read_text())
+    assert [row["delta_pd"] for row in trials(tmp_path, "swept")] == expected["delta_pds"]
+    assert npopt_json(tmp_path, "export", "swept", "--cell", 1, "--out", "d.onnx", "--json")["guard"]
+    cells = npopt_json(tmp_path, "run", stored / "swept.toml", "--json")
+    assert [[cell[key] for cell in cells] for key in ("verdict", "regret")] == [
+        expected["verdicts"],
+        expected["regrets"],
+    ]
+    assert (folder / "cell-1" / "detector.onnx").read_bytes() == (tmp_path / "d.onnx").read_bytes()
+    npopt(tmp_path, "run", stored / "swept.toml", "--set", "search.trials=7")
+    assert [row["delta_pd"] for row in trials(tmp_path, "swept") if row["number"] < 6] == expected["delta_pds"]
+    (folder / "study.json").unlink()
+    assert "too old to say which settings" in npopt(tmp_path, "run", stored / "swept.toml", status=1).stderr

@@ -1,5 +1,6 @@
 """Kills, signals, a full disk, rival drivers, and mirrors that were tampered with."""
 
+import json
 import os
 import random
 import signal
@@ -28,7 +29,8 @@ MILESTONES = [
 def assert_whole(folder, finished):
     rows = trials(folder)
     assert rows == trials(finished)
-    assert (folder / STUDY / "confirmation.json").read_text() == (finished / STUDY / "confirmation.json").read_text()
+    ours, theirs = (json.loads((each / STUDY / "confirmation.json").read_text()) for each in (folder, finished))
+    assert ours | {"made_with": None} == theirs | {"made_with": None}
     assert_mirrored(mlflow_client(folder), rows)
     journal = optuna.storages.journal.JournalFileBackend(str(folder / STUDY / "optuna.journal"))
     study = optuna.load_study(study_name="tiny", storage=optuna.storages.JournalStorage(journal))

@@ -72,6 +72,30 @@ def test_a_flat_objective_is_inconclusive():
     assert "any pick would do" in narrative.headline(settings, findings)
 
 
+@pytest.mark.parametrize(("theory_loses", "verdict"), [(0.7, "does not predict"), (0.03, "inconclusive")])
+def test_flat_trials_veto_only_predicts(theory_loses, verdict):
+    """Only the textbook point is good, and perhaps the theory's pick."""
+    overrides = {"confirmation.margin": 0.05}
+    findings, settings = study(lambda p: {0.5: 0.03, 0.99: theory_loses}.get(p.p_h1, 0.7), overrides=overrides)
+    assert findings.spread < 0.05 and findings.verdict == verdict
+    assert "any pick" not in narrative.headline(settings, findings)
+
+
+def test_networks_that_learn_nothing_are_a_failed_study():
+    findings, settings = study(lambda _: 0.9)
+    assert (findings.verdict, findings.advice) == ("failed", {})
+    assert "learnt nothing" in narrative.headline(settings, findings)
+
+
+@pytest.mark.parametrize(("diverged", "loss_db"), [(0, 0.2), (1, 0.25), (2, 0.3), (3, None), (4, None)])
+def test_the_loss_in_db_counts_diverged_networks(diverged, loss_db):
+    exact = Estimate.exact
+    working = [Outcome(seed=0, pd=exact(0.7), delta_pd=exact(0.1), loss_db=exact(db)) for db in (0.1, 0.2, 0.3)]
+    lost = [Outcome(seed=0, pd=exact(0), delta_pd=exact(0.8), diverged="its weights are not finite")] * diverged
+    trial = as_trials([(0, 0)])[0].model_copy(update={"networks": (*working, *lost)})
+    assert trial.row()["loss_db"] == loss_db
+
+
 def test_a_regret_at_the_margin_says_what_would_settle_it():
     findings, settings = study(bowl(THEORY_DB - np.sqrt(10)))
     assert findings.verdict == "inconclusive"

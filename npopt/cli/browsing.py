@@ -2,10 +2,12 @@
 
 import threading
 import webbrowser
+from collections.abc import Iterator
 from pathlib import Path
 
 from npopt.cli.terminal import ProgressBar
 from npopt.errors import InputError, NpoptError
+from npopt.progress import Progress
 from npopt.redaction import redacted
 from npopt.store.record import Record, find_record, stored_names
 from npopt.tracking import ui
@@ -13,12 +15,21 @@ from npopt.tracking.destination import chosen_uri, is_database
 from npopt.tracking.follower import catch_up
 
 
+def _openable(root: Path, progress: Progress) -> Iterator[Record]:
+    """One damaged study must not hide the others."""
+    for name in stored_names(root):
+        try:
+            if (record := Record(root, name)).has_trials():
+                yield record
+        except NpoptError as damage:
+            progress.warn(f"The study {name} is left out. {damage}")
+
+
 def browse(root: Path, name: str | None, port: int | None, browser: bool) -> None:
-    records = [record for record in (Record(root, each) for each in stored_names(root)) if record.has_trials()]
-    if not records:
-        raise InputError(f"There is no study with trials in {root}. Start one with `npopt run quick`.")
-    shown, port, uri = find_record(root, name) if name else records[-1], ui.free_port(port), chosen_uri()
     with ProgressBar() as progress:
+        if not (records := list(_openable(root, progress))):
+            raise InputError(f"There is no study with trials in {root}. Start one with `npopt run quick`.")
+        shown, port, uri = find_record(root, name) if name else records[-1], ui.free_port(port), chosen_uri()
         catch_up(records, progress, always=True)
     if uri and not is_database(uri):
         print(f"The runs are on the server that MLFLOW_TRACKING_URI names: {redacted(uri, uri)}")

@@ -23,6 +23,21 @@ RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this
 CellIndex = Annotated[int | None, Option(help="Which cell of a sweep, numbered from 0.")]
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"npopt {version('npopt')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    pass
+
+
 @app.command()
 def run(
     study: Annotated[str, Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")],
@@ -47,24 +62,24 @@ def run(
 
 @app.command()
 def theory(
-    n: Annotated[int, Option(help="Real samples in an observation.")] = 16,
-    pfa: Annotated[float, Option(help="The false-alarm probability.")] = 1e-6,
-    tsnr_db: Annotated[float | None, Option(help="The training SNR in dB. By default, the best one.")] = None,
-    p_h1: Annotated[float, Option(help="The prior P(H1).")] = 0.5,
-    t_h0: Annotated[float, Option(help="The target under H0.")] = 0.0,
-    t_h1: Annotated[float, Option(help="The target under H1.")] = 1.0,
-    study: Annotated[
-        str, Option(help="Bound the joint minimum by this study's [space]; its scenario is not used.")
-    ] = "paper",
+    study: Annotated[str, Option(help="A study file or a shipped study, whose scenario and space are used.")] = "paper",
+    cell: Annotated[int, Option(help="Which cell of a sweep, numbered from 0.")] = 0,
+    n: Annotated[int | None, Option(help="Samples in an observation, in place of the study's.")] = None,
+    pfa: Annotated[float | None, Option(help="The false-alarm probability, in place of the study's.")] = None,
+    tsnr_db: Annotated[float | None, Option(help="The training SNR in dB. By default, the paper's choice.")] = None,
+    p_h1: Annotated[float | None, Option(help="The prior P(H1). By default 0.5, within the study's space.")] = None,
+    t_h0: Annotated[float | None, Option(help="The target under H0. By default 0, likewise.")] = None,
+    t_h1: Annotated[float | None, Option(help="The target under H1. By default 1, likewise.")] = None,
     as_json: Json = False,
 ) -> None:
-    """The analytic objective and the paper's strategy, without training."""
-    from npopt.cli import tables
-    from npopt.settings.reading import load_study
-    from npopt.theory.summary import summarise
+    """The analytic objective and the paper's advice, without training."""
+    from npopt.advice import advise
+    from npopt.cli import tables, terminal
 
     options = {"n": n, "pfa": pfa, "tsnr_db": tsnr_db, "p_h1": p_h1, "t_h0": t_h0, "t_h1": t_h1}
-    tables.show_theory(summarise(options, load_study(study).cells[0].settings.space), as_json)
+    with terminal.ProgressBar() as progress:
+        summary = advise(study, cell, options, progress)
+    tables.show_theory(summary, as_json)
 
 
 @app.command()

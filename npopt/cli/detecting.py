@@ -33,6 +33,8 @@ def show_export(facts: "Facts", out: str, as_json: bool) -> None:
     print(f"Wrote {out}, which takes float32 rows of {facts.features} values{layout}.")
     print(f"P_FA {pfa:.3g}, for a target of {facts.pfa:g}")
     print(f"P_D  {pd} at an SNR of {facts.snr_db:.2f} dB, so ΔP_D is {delta_pd}")
+    cost = Estimate(fields["guard_cost"], *fields["guard_cost_ci"])
+    print(f"A guard keeps P_D from falling on strong signals. At that SNR it costs {cost:.3f} of P_D.")
 
 
 def show_detections(result: "Detections", as_json: bool) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from npopt.cli.terminal import print_json, print_table
+from npopt.settings.messages import shown
 
 if TYPE_CHECKING:
     from npopt.reproduction import Comparison
@@ -63,25 +64,30 @@ def show_theory(summary: dict[str, Any], as_json: bool) -> None:
     def place(at: dict[str, Any]) -> str:
         return f"TSNR {at['tsnr_db']:.2f} dB, P(H1) = {at['p_h1']:.3g}, targets ({at['t_h0']:g}, {at['t_h1']:g})"
 
+    def objective(at: dict[str, Any], spec: str) -> str:
+        value, error = at["log10_sensitivity"], at["log10_sensitivity_error"]
+        return "undefined" if value is None else f"{value:.3f} ±{error:.3f}" if error else format(value, spec)
+
     def valued(at: dict[str, Any]) -> str:
-        return f"{place(at)}: {at['log10_sensitivity']:.3f}"
+        return f"{place(at)}: {objective(at, '.3f')}"
 
     bound = " (the end of the range searched)" if summary["best_tsnr_on_bound"] else ""
     lines = [
-        ("log10 |∂P_FA/∂η_net|", f"{summary['log10_sensitivity']:.6f}"),
-        ("η_s, on the energy", f"{summary['eta_s']:.6g}"),
+        ("log10 |∂P_FA/∂η_net|", objective(summary, ".6f")),
+        *([("η_s, on the energy", f"{summary['eta_s']:.6g}")] if summary["eta_s"] else []),
         ("ln η_cv, on the likelihood ratio", f"{summary['log_eta_cv']:.6g}"),
         ("η_net, on the network's output", f"{summary['eta_net']:.6g}"),
-        ("Best P(H1) at this TSNR", f"{summary['best_p_h1']:.4g}"),
-        ("Best TSNR at this P(H1)", f"{summary['best_tsnr_db']:.2f} dB{bound}"),
+        ("The paper's P(H1) at this TSNR", f"{summary['best_p_h1']:.4g}"),
+        ("The paper's TSNR at this P(H1)", f"{summary['best_tsnr_db']:.2f} dB{bound}"),
         *(("Another local minimum", valued(other)) for other in summary["other_minima"]),
-        ("Minimum in the study's [space]", valued(summary["joint_minimum"])),
+        ("The paper's pick in the [space]", valued(summary["joint_minimum"])),
         *(("End of the ridge within 10% of it", valued(end)) for end in summary["ridge_ends"]),
     ]
-    print(
-        f"A real Gaussian signal in Gaussian noise\nn = {summary['n']}, P_FA = {summary['pfa']:g}, {place(summary)}\n"
-    )
-    print("\n".join(f"{label:35}{value}" for label, value in lines))
+    if summary["cell"]:
+        print(f"One cell of a sweep (choose with --cell): {summary['cell']}")
+    print("Scenario:", ", ".join(f"{key} = {shown(value)}" for key, value in summary["scenario"].items()))
+    print(f"P_FA = {summary['pfa']:g}, {place(summary)}\n")
+    print("\n".join(f"{label:35}{value}" for label, value in lines), summary["note"], sep="\n\n")
 
 
 def show_reproduction(comparisons: Sequence["Comparison"], as_json: bool) -> None:

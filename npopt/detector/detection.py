@@ -90,8 +90,11 @@ def detect(
                 f"{data} has a power of {power:.4g}, which is {10 * math.log10(stated / power.value):.1f} dB below "
                 f"the stated noise power of {stated:.4g}. Signal only adds power, so check the units and the gain."
             )
-    if facts.fading_snr_db is not None and meter.peak > feature_power() * 10 ** (facts.fading_snr_db / 10):
-        progress.warn(f"Some rows are over {facts.fading_snr_db:.0f} dB above the noise, where this detector can miss.")
+    if facts.fading_snr_db is not None:
+        progress.warn(
+            f"{model} misses signals from about {facts.fading_snr_db:.0f} dB above the noise. "
+            "Export it again with `npopt export`, which now guards against that."
+        )
     return Detections(meter.rows, detections, proportion(detections, meter.rows), facts.pfa, power, stated, out)
 
 

@@ -4,13 +4,15 @@ import math
 
 import numpy as np
 
-from npopt.detector.model import Detector, Facts, build_graph
+from npopt.detector.graph import build_graph
+from npopt.detector.guarding import choose_guard, working_snr_db
+from npopt.detector.model import Detector, Facts
 from npopt.errors import NpoptError
 from npopt.intervals import Z95, Estimate, proportion
 from npopt.jobs import Problem
 from npopt.measurement.bench import Bench, h1_pieces
-from npopt.measurement.roc import Threshold
-from npopt.measurement.strong import fading_snr_db
+from npopt.measurement.fading import fading_snr_db
+from npopt.measurement.roc import Scorer, Threshold
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import energy
 from npopt.seeds import derive, generator
@@ -42,7 +44,12 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
         pfa=pfa,
         snr_db=problem.snr_db,
     )
-    detector = Detector(build_graph(weights), facts)
+
+    def scorer_of(network: Weights) -> Scorer:
+        return Detector(build_graph(network), facts).score
+
+    guard = choose_guard(problem, scenario, scorer_of(weights), scorer_of, derive(seed, "guard"))
+    detector = Detector(build_graph(weights, guard), facts)
     bench = Bench(scenario, AIMED_SHARE * pfa, problem.snr_db, 4 * measuring.samples, measuring.precision, seed)
     reading = bench.measure(detector.score, PFA_ERROR)
     threshold = float(reading.calibration.threshold.value)
@@ -55,10 +62,19 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
             f"No threshold can be shown to hold this network's P_FA between {LEAST_SHARE * pfa:g} and {pfa:g}: "
             f"the nearest gives {achieved:.2g}. Its scores tie or saturate there; export another trial."
         )
+    fading_db = fading_snr_db(detector.score, Threshold(threshold, 0.0), scenario, working_snr_db(problem), seed)
+    if fading_db is not None:
+        return NpoptError(
+            f"This network's P_D falls again by an SNR of {fading_db:.0f} dB, and no guard could prevent it. "
+            "Check that a higher snr is easier to detect in your scenario, or export another trial."
+        )
     pieces = h1_pieces(scenario, problem.snr_db, H1_ROWS, generator(seed, "h1 afresh"))
     pd = proportion(sum(int(np.sum(detector.score(z) > threshold)) for z in pieces), H1_ROWS)
-    delta_pd = problem.optimum.pd(problem.snr_db).minus(pd)
-    measured = {"measured_pfa": achieved, "pd": pd, "delta_pd": delta_pd}
+    measured = {
+        "measured_pfa": achieved,
+        "pd": pd,
+        "delta_pd": problem.optimum.pd(problem.snr_db).minus(pd),
+        "guard_cost": bench.measure(scorer_of(weights)).pd.minus(reading.pd),
+    }
     numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
-    fading_db = fading_snr_db(detector.score, Threshold(threshold, 0.0), scenario, problem.snr_db, seed)
-    return detector.updated(threshold=threshold, fading_snr_db=fading_db, **numbers).content()
+    return detector.updated(threshold=threshold, guard="network" if guard.network else "energy", **numbers).content()

@@ -8,21 +8,18 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 from pydantic import ValidationError
 
 from npopt.arrays import Array, chunks
+from npopt.detector.graph import INPUT
+from npopt.detector.runtime import onnxruntime
 from npopt.errors import InputError
 from npopt.results import Stored
 from npopt.store.files import write_whole
-from npopt.weights import Weights
 
 FORMAT = 1
-OPSET, IR_VERSION = 20, 9
-INPUT = "samples"
-_OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "softplus": "Softplus", "gelu": "Gelu"}
 
 Interval = tuple[float, float]
 
@@ -51,6 +48,9 @@ class Facts(Stored):
     pd_ci: Interval | None = None
     delta_pd: float | None = None
     delta_pd_ci: Interval | None = None
+    guard: str | None = None
+    guard_cost: float | None = None
+    guard_cost_ci: Interval | None = None
     fading_snr_db: float | None = None
     calibrated_feature_power: float | None = None
     calibration_rows: int | None = None
@@ -61,37 +61,6 @@ def checked_model_path(path: str | os.PathLike[str]) -> Path:
     if Path(path).suffix.lower() != ".onnx" or Path(path).is_dir():
         raise InputError(f"{path}: a model is a file whose name ends in .onnx.")
     return Path(path)
-
-
-def build_graph(weights: Weights) -> onnx.ModelProto:
-    constants = {
-        "input_scale": np.float32(1),
-        "threshold": np.float32(np.inf),
-        "flat": np.array([-1], np.int64),
-    }
-    nodes, previous = [helper.make_node("Mul", [INPUT, "input_scale"], ["scaled"])], "scaled"
-    for depth, layer in enumerate(weights.layers):
-        if depth:
-            operator, inputs = _OPERATORS.get(weights.activation, "Mul"), [previous]
-            previous = f"activation{depth}"
-            nodes.append(helper.make_node(operator, inputs * (2 if operator == "Mul" else 1), [previous]))
-        constants |= {f"weight{depth}": layer[:-1], f"bias{depth}": layer[-1]}
-        nodes.append(helper.make_node("Gemm", [previous, f"weight{depth}", f"bias{depth}"], [f"sum{depth}"]))
-        previous = f"sum{depth}"
-    nodes.append(helper.make_node("Reshape", [previous, "flat"], ["score"]))
-    nodes.append(helper.make_node("Greater", ["score", "threshold"], ["detected"]))
-    graph = helper.make_graph(
-        nodes,
-        "npopt detector",
-        [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", len(weights.layers[0]) - 1])],
-        [
-            helper.make_tensor_value_info("score", TensorProto.FLOAT, ["rows"]),
-            helper.make_tensor_value_info("detected", TensorProto.BOOL, ["rows"]),
-        ],
-        [numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()],
-    )
-    opsets = [helper.make_opsetid("", OPSET)]
-    return helper.make_model(graph, producer_name="npopt", opset_imports=opsets, ir_version=IR_VERSION)
 
 
 class Detector:
@@ -114,8 +83,12 @@ class Detector:
     def load(cls, path: Path) -> "Detector":
         if not path.is_file():
             raise InputError(f"There is no model {path}. Make one with `npopt export`.")
+        return cls.parse(path.read_bytes(), path)
+
+    @classmethod
+    def parse(cls, content: bytes, path: Path) -> "Detector":
         try:
-            graph = onnx.load_model_from_string(path.read_bytes())
+            graph = onnx.load_model_from_string(content)
             entries = {e.key: json.loads(e.value) for e in graph.metadata_props if e.key in Facts.model_fields}
             facts = Facts.model_validate(entries) if entries.get("npopt_format", 0) <= FORMAT else None
         except (DecodeError, ValidationError, json.JSONDecodeError):

@@ -1,7 +1,6 @@
 """Workers on a Ray cluster. Jobs and results travel through Ray, so no file system is shared."""
 
 import logging
-import os
 import signal
 import socket
 import threading
@@ -12,6 +11,7 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
+from npopt.environment import NO_TELEMETRY, temporarily
 from npopt.errors import InputError, NpoptError
 from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
 from npopt.processes import call
@@ -23,20 +23,17 @@ RETRIES = 5
 CONNECT_TIMEOUT_S = 5
 # A Ray head asks cloud metadata addresses where it runs, even with usage statistics off. A proxy with no
 # host makes those requests fail before they are sent; Ray's own traffic ignores the proxy.
-NO_OUTSIDE_CALLS = {"RAY_USAGE_STATS_ENABLED": "0", "http_proxy": "http://", "no_proxy": "", "NO_PROXY": ""}
+NO_OUTSIDE_CALLS = NO_TELEMETRY | {"http_proxy": "http://", "no_proxy": "", "NO_PROXY": ""}
 
 
 @contextmanager
 def _leaving_no_trace(variables: dict[str, str]) -> Iterator[None]:
     """Ray is configured through the environment, and takes SIGTERM for itself. The caller keeps both."""
-    before, handler = dict(os.environ), signal.getsignal(signal.SIGTERM)
-    os.environ.update(variables)
+    handler = signal.getsignal(signal.SIGTERM)
     try:
-        yield
+        with temporarily(variables):
+            yield
     finally:
-        for name in os.environ.keys() - before.keys():
-            del os.environ[name]
-        os.environ.update(before)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
 
@@ -61,7 +58,7 @@ class RayWorkers(Workers):
 
     @cached_property
     def _ray(self) -> Any:
-        variables = {"RAY_USAGE_STATS_ENABLED": "0"}
+        variables = dict(NO_TELEMETRY)
         options: dict[str, Any] = {"logging_level": logging.CRITICAL, "log_to_driver": False}
         if self._address == "local":
             # With clusters switched off, Ray binds every port to loopback.

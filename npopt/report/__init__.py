@@ -1,12 +1,12 @@
 """The self-contained HTML report and its figures."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from npopt.execution.workers import Workers
 from npopt.problems import load_problem
 from npopt.report.page import render_cell, render_sweep
-from npopt.store.files import write_whole
+from npopt.store.cell import REPORT_PAGE
+from npopt.store.derived import Derived
 from npopt.store.record import Record
 from npopt.study_result import StudyResult
 
@@ -15,20 +15,19 @@ MANY_REPORTS = 4
 
 
 def write_reports(record: Record, results: Sequence[StudyResult], workers: Workers, only_missing: bool) -> None:
-    cells = [cell for cell in record.cells if not (only_missing and cell.report_page.exists())]
+    cells = [cell for cell in record.cells if not (only_missing and cell.report.is_intact())]
     jobs = [(load_problem(cell), results[cell.index]) for cell in cells]
     if len(jobs) >= MANY_REPORTS:
         rendered = workers.each("npopt.report.page:render_cell", jobs)
     else:
         rendered = enumerate(render_cell(job, "cpu") for job in jobs)
     for position, (page, files) in rendered:
-        _write(cells[position].report_page, page, files)
+        _write(cells[position].report, page, files)
     if record.study.is_sweep:
-        _write(record.report_page, *render_sweep(results))
+        _write(record.report, *render_sweep(results))
 
 
-def _write(path: Path, page: str, files: dict[str, bytes]) -> None:
+def _write(report: Derived, page: str, files: dict[str, bytes]) -> None:
     """The page comes last, so that it vouches for the figures."""
-    for name, content in files.items():
-        write_whole(path.with_name(name), content)
-    write_whole(path, page.encode())
+    beside = {REPORT_PAGE.with_name(name).as_posix(): content for name, content in files.items()}
+    report.save(beside | {REPORT_PAGE.as_posix(): page.encode()})

@@ -26,6 +26,8 @@ Rendered = tuple[str, dict[str, bytes]]
 
 def render_cell(job: tuple[Problem, StudyResult], _device: str) -> Rendered:
     problem, result = job
+    if result.failed:
+        return _render("failed.html", [], _portable(result), name=result.settings.name, result=result)
     settings = shown_settings(result.settings)
     figures = [*search_figures(problem, result), *pick_figures(problem, result)]
     context = {"result": result, "problem": problem, "narrative": narrative, "settings": settings}

@@ -106,7 +106,7 @@ def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
                 left.plot(close_db, [row - 0.15] * 2, color=ROLES["measured"]["color"], lw=5, alpha=0.3, label=label)
             for role, height in (("measured", row - 0.15), ("theory", row + 0.15)):
                 pick = result.findings.picks.get(role)
-                if pick:
+                if pick and not result.failed:
                     style = ROLES[role] | {"linestyle": "", "markersize": 5} | ({"label": None} if row else {})
                     left.plot(getattr(pick.point, name), height, **style)
                     right.errorbar(pick.delta_pd.value, height, xerr=error_bars([pick.delta_pd]), **style)

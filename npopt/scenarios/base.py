@@ -1,12 +1,12 @@
 """What npopt needs to know about a detection problem."""
 
 from abc import ABC, abstractmethod
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from npopt.arrays import Array
+from npopt.scenarios.closed_forms import ClosedForm
 from npopt.seeds import normals
 
 
@@ -16,18 +16,6 @@ def linear(snr_db: ArrayLike) -> Array:
 
 def energy(z: Array) -> Array:
     return np.asarray(np.einsum("ij,ij->i", z, z))
-
-
-class ClosedForm(Protocol):
-    """The Neyman-Pearson detector at one P_FA, as functions of the linear SNR that it is built for."""
-
-    def log_threshold(self, snr: Array) -> Array:
-        """ln η_cv, the threshold on the log likelihood ratio."""
-
-    def log_density_at_threshold(self, snr: Array) -> Array:
-        """The log of the density, under H0, of the log likelihood ratio at ln η_cv."""
-
-    def pd(self, snr: Array) -> Array: ...
 
 
 class Scenario(ABC):

@@ -1,9 +1,13 @@
 """The two optimal detectors whose thresholds and P_D are known exactly.
 
+Each is the Neyman-Pearson detector at one P_FA, as functions of the linear SNR that it is built for: the threshold
+ln η_cv on the log likelihood ratio, the log of that ratio's density there under H0, and P_D.
 `gain` turns the scenario's SNR into the one that the detector's statistic sees.
 """
 
 import math
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -11,12 +15,17 @@ from scipy import special
 from npopt.arrays import Array
 
 
+@dataclass(frozen=True)
 class EnergyDetector:
     """Equations 23 to 26: a Gaussian signal in `dof` real dimensions."""
 
-    def __init__(self, dof: int, pfa: float, gain: float = 1.0) -> None:
-        self.dof, self.gain = dof, gain
-        self.eta_s = float(special.chdtri(dof, pfa))
+    dof: int
+    pfa: float
+    gain: float = 1.0
+
+    @cached_property
+    def eta_s(self) -> float:
+        return float(special.chdtri(self.dof, self.pfa))
 
     def log_threshold(self, snr: Array) -> Array:
         snr = snr * self.gain
@@ -31,11 +40,16 @@ class EnergyDetector:
         return np.asarray(special.chdtrc(self.dof, self.eta_s / (1 + snr * self.gain)))
 
 
+@dataclass(frozen=True)
 class CoherentDetector:
     """A known signal in Gaussian noise: ln Λ = d·x − d²/2, where x is standard normal and d² = gain × snr."""
 
-    def __init__(self, pfa: float, gain: float) -> None:
-        self.gain, self.deviate = gain, -float(special.ndtri(pfa))
+    pfa: float
+    gain: float
+
+    @cached_property
+    def deviate(self) -> float:
+        return -float(special.ndtri(self.pfa))
 
     def log_threshold(self, snr: Array) -> Array:
         return np.asarray(np.sqrt(self.gain * snr) * self.deviate - self.gain * snr / 2)
@@ -45,3 +59,6 @@ class CoherentDetector:
 
     def pd(self, snr: Array) -> Array:
         return np.asarray(special.ndtr(np.sqrt(self.gain * snr) - self.deviate))
+
+
+ClosedForm = EnergyDetector | CoherentDetector

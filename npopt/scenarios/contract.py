@@ -1,6 +1,8 @@
 """Test-call a scenario: are its values finite, its draws repeatable, and its densities those of its draws?"""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -8,6 +10,7 @@ from scipy import special
 from npopt.arrays import Array
 from npopt.errors import InputError
 from npopt.scenarios.base import Scenario
+from npopt.scenarios.closed_forms import ClosedForm
 from npopt.seeds import generator
 
 SNRS = (0.01, 0.1, 1.0, 10.0, 100.0)
@@ -76,3 +79,23 @@ def check_contract(scenario: Scenario, name: str) -> None:
     if abs(scenario.log_likelihood_ratio(noise, SNRS[-1])).max() == 0:
         raise InputError(f"{name} is the same at every snr, so there is nothing to detect.")
     scenario.classical_score(noise)
+
+
+def fits_closed_form(
+    scenario: Scenario, form_at: Callable[[float], Any], log_density: Callable[[Array, float], Array]
+) -> bool:
+    """Whether the scenario has this density, and its likelihood ratio counts out the form's P_FA and P_D."""
+    rows, rng, pfa = min(MOST_ROWS, MOST_VALUES // scenario.features), generator(0, "closed form"), 0.1
+    if not isinstance(form := form_at(pfa), ClosedForm):
+        return False
+    for snr in np.array(SNRS) / scenario.features**0.5:
+        for true_snr, expected in ((0.0, pfa), (snr, float(form.pd(snr)))):
+            z = scenario.sample(rows, true_snr, rng).astype(np.float64)
+            # Louder rows too, since a rare mode of the noise may show nowhere else.
+            probes = np.concatenate([z[:8] * factor for factor in (1, 3, 30)])
+            if not np.allclose(scenario.log_density(probes, true_snr), log_density(probes, true_snr), 1e-9, 1e-9):
+                return False
+            counted = np.mean(scenario.log_likelihood_ratio(z, snr) > form.log_threshold(snr))
+            if abs(counted - expected) > REFUSED_DEVIATIONS * math.sqrt((expected * (1 - expected) + 1 / rows) / rows):
+                return False
+    return True

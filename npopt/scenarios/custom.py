@@ -4,8 +4,10 @@ import importlib
 import sys
 import traceback
 import types
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,8 @@ import numpy as np
 from npopt.arrays import Array
 from npopt.errors import InputError
 from npopt.scenarios.base import Scenario
-from npopt.scenarios.contract import check_contract
+from npopt.scenarios.closed_forms import ClosedForm
+from npopt.scenarios.contract import check_contract, fits_closed_form
 from npopt.settings.scenario import CustomSettings
 
 MAX_FEATURES = 8192
@@ -69,10 +72,33 @@ class UserScenario(Scenario):
             return self._call("classical_score", (len(z),), z.astype(np.float64))
         return super().classical_score(z)
 
+    def closed_form(self, pfa: float) -> ClosedForm | None:
+        return self._model.closed_form(pfa) if self._keeps_closed_form else None
+
+    @cached_property
+    def _keeps_closed_form(self) -> bool:
+        """A subclass of a built-in scenario inherits its closed form, which is right only for the same densities."""
+        model = self._model
+        parent: type[Scenario] = next((kind for kind in type(model).__mro__ if _is_built_in(kind)), Scenario)
+        with _users_code(f"{self._name}.closed_form"):
+            if not isinstance(model, Scenario) or model.closed_form(0.1) is None:
+                return False
+            if fits_closed_form(self, model.closed_form, partial(parent.log_density, model)):
+                return True
+        warnings.warn(
+            f"{self._name} no longer has the closed form of {parent.__name__}, so its optimal detector is measured.",
+            stacklevel=1,
+        )
+        return False
+
+
+def _is_built_in(kind: type) -> bool:
+    return issubclass(kind, Scenario) and kind.__module__.startswith("npopt.scenarios.")
+
 
 def as_scenario(model: Any) -> Scenario:
     """npopt's own scenarios as they are; anything else wrapped and test-called."""
-    if isinstance(model, Scenario) and type(model).__module__.startswith("npopt.scenarios."):
+    if isinstance(model, Scenario) and _is_built_in(type(model)):
         return model
     scenario = UserScenario(model)
     check_contract(scenario, type(model).__name__)

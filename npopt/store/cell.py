@@ -1,84 +1,163 @@
-"""The files of one search: its rounds of trials, its confirmation and its pick's weights."""
+"""The files of one search: its rounds of trials, its confirmation, and what is made from those."""
 
 import io
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from npopt.errors import InputError, NpoptError
-from npopt.results import Confirmation, Round, Trial
+from npopt.errors import DamagedError, InputError, NpoptError
+from npopt.results import Confirmation, Part, Round, Trial
 from npopt.settings.study import Cell
-from npopt.store.files import read_model, write_model, write_whole
+from npopt.store.derived import Derived, report_files
+from npopt.store.files import read_model, set_aside, store, to_json
+from npopt.store.provenance import differences, fixed_keys, made_with
+from npopt.theory.tabulated import TheoryTable
 from npopt.weights import Weights
 
 REPORT_PAGE = Path("report", "report.html")
+CONFIRMATION, ROUNDS = "confirmation.json", "rounds/" + "[0-9]" * 6 + ".json"
+
+P = TypeVar("P", bound=Part)
 
 
 class CellRecord:
-    def __init__(self, folder: Path, index: int, cell: Cell) -> None:
+    def __init__(self, folder: Path, index: int, cell: Cell, study_id: str, since_format: int) -> None:
         self.folder, self.index = folder, index
         self.settings, self.swept, self.label = cell.settings, cell.swept, cell.label
+        self._made_with, self._since_format = made_with(cell.settings, study_id), since_format
         self.report_page = folder / REPORT_PAGE
-        self.theory_table, self.detector = folder / "theory.json", folder / "detector.onnx"
-        self._confirmation, self._weights = folder / "confirmation.json", folder / "pick.npz"
+        self.theory_path, self.confirmation_path = folder / "theory.json", folder / CONFIRMATION
+        sources = [self.confirmation_path]
+        self._pick = Derived(folder, "pick", sources)
+        self.detector = Derived(folder, "detector", sources)
+        self.report = report_files(folder, sources)
+
+    def _read(self, path: Path, model: type[P]) -> P:
+        part = read_model(path, model)
+        if part.made_with is None and self._since_format > 1:
+            raise NpoptError(f"{path} belongs to an older study than this one. Move it out of the folder.")
+        if part.made_with and part.made_with.settings != self._made_with.settings:
+            lines = differences(fixed_keys(part.made_with.settings), fixed_keys(self._made_with.settings))
+            raise InputError(
+                f"{path} was made with other settings:{lines}\nRestore those to continue, or give these a new name "
+                "with --set name=NEW. If the file came from elsewhere, move it out of the folder."
+            )
+        return part
+
+    def _stamped(self, part: Part) -> bytes:
+        return to_json(part.model_copy(update={"made_with": self._made_with}))
 
     def _round_path(self, first_trial: int) -> Path:
         return self.folder / "rounds" / f"{first_trial:06d}.json"
 
+    def round_starts(self) -> list[int]:
+        """Files with other names, such as a file manager's copies, are not rounds."""
+        return sorted(int(path.stem) for path in self.folder.glob(ROUNDS))
+
+    def round_at(self, first_trial: int) -> Round:
+        stored = self._read(path := self._round_path(first_trial), Round)
+        if not stored.trials or stored.trials[0].number != first_trial:
+            raise DamagedError(path, "holds other trials than its name says")
+        return stored
+
     def rounds(self, start: int = 0) -> Iterator[Round]:
         """The rounds that hold trial `start` and all later ones."""
-        firsts = sorted(int(path.stem) for path in (self.folder / "rounds").glob("[0-9]*.json"))
+        firsts = self.round_starts()
         expected = max((first for first in firsts if first <= start), default=0)
         for first in firsts[firsts.index(expected) if expected else 0 :]:
-            if first != expected:
-                raise NpoptError(f"{self._round_path(expected)} is missing. Restore it from a copy.")
-            stored = read_model(self._round_path(first), Round)
+            if first < expected:
+                raise DamagedError(self._round_path(first), "repeats trials of the round before it")
+            stored = self.round_at(expected)
             expected += len(stored.trials)
             yield stored
 
     def round_of(self, number: int) -> Round:
-        if not 0 <= number < self.trial_count():
-            raise InputError(f"--trial {number}: the study has {self.trial_count()} trials, numbered from 0.")
+        if not 0 <= number < (count := len(self.trials())):
+            raise InputError(f"--trial {number}: the study has {count} trials, numbered from 0.")
         return next(self.rounds(number))
 
     def trials(self) -> list[Trial]:
-        return [trial for stored in self.rounds() for trial in stored.trials]
+        """All that are stored. The confirmation shows whether there were once more."""
+        confirmation = self._any_confirmation()
+        trials = [trial for stored in self.rounds() for trial in stored.trials]
+        if confirmation and confirmation.trials > len(trials):
+            raise DamagedError(self._round_path(len(trials)), "is missing")
+        return trials
 
     def trial_count(self) -> int:
-        return sum(last.trials[-1].number + 1 for last in self.rounds(start=2**63))
+        """The number after that of the last stored trial."""
+        return sum(first + len(self.round_at(first).trials) for first in self.round_starts()[-1:])
 
     def add_round(self, finished: Round) -> None:
-        write_model(self._round_path(finished.trials[0].number), finished)
+        self._discard_confirmation()
+        store(self._round_path(finished.trials[0].number), self._stamped(finished))
+
+    def mend(self, warn: Callable[[str], None]) -> None:
+        """Set aside every file that cannot be read, so that the study makes it again."""
+
+        def readable(read: Callable[[], P | None]) -> P | None:
+            try:
+                return read()
+            except DamagedError as damage:
+                warn(f"{damage.path} {damage.fault}. It is kept as {set_aside(damage.path).name}, and made again.")
+                return None
+
+        readable(self.theory_table)
+        confirmation, expected, whole = readable(self._any_confirmation), 0, True
+        for first in self.round_starts():
+            if first < expected:
+                kept = set_aside(self._round_path(first), "repeated")
+                warn(f"{kept} repeats trials of the round before it, and is set aside.")
+            elif stored := readable(lambda: self.round_at(first)):  # noqa: B023 (called at once)
+                whole, expected = whole and first == expected, first + len(stored.trials)
+        if confirmation and (not whole or confirmation.trials > expected):
+            warn(f"Some trials of {self.folder} are missing. They are trained again, and so is the confirmation.")
+            self._discard_confirmation()
+
+    def theory_table(self) -> TheoryTable | None:
+        return self._read(self.theory_path, TheoryTable) if self.theory_path.exists() else None
+
+    def save_theory_table(self, table: TheoryTable) -> None:
+        store(self.theory_path, self._stamped(table))
+
+    def _any_confirmation(self) -> Confirmation | None:
+        return self._read(self.confirmation_path, Confirmation) if self.confirmation_path.exists() else None
 
     def confirmation(self) -> Confirmation | None:
         """The confirmation, unless it is missing or the study has since been extended."""
-        if not self._confirmation.exists():
-            return None
-        stored = read_model(self._confirmation, Confirmation)
-        current = (self.settings.search.trials, self.settings.confirmation)
-        return stored if (stored.trials, stored.settings) == current else None
+        stored, current = self._any_confirmation(), (self.settings.search.trials, self.settings.confirmation)
+        return stored if stored and (stored.trials, stored.settings) == current else None
+
+    def _discard_confirmation(self) -> None:
+        """What was made from it goes too, so that no one reads it beside other trials."""
+        made = (self.folder / "pick.npz", self.folder / "detector.onnx", self.report_page)
+        figures = (path for path in self.report_page.parent.glob("*") if path.suffix in (".png", ".pdf", ".json"))
+        for stale in (*made, *figures, self.confirmation_path):
+            stale.unlink(missing_ok=True)
 
     def save_confirmation(self, confirmation: Confirmation, weights: Weights | None) -> None:
-        """What was made from the old confirmation goes first, so the two are never seen together."""
-        for stale in (
-            self._confirmation,
-            self._weights,
-            self.detector,
-            self.report_page,
-            *self.report_page.parent.glob("*"),
-        ):
-            stale.unlink(missing_ok=True)
+        self._discard_confirmation()
+        store(self.confirmation_path, self._stamped(confirmation))
+        self.save_pick(weights)
+
+    def save_pick(self, weights: Weights | None) -> None:
         if weights:
             packed = io.BytesIO()
             np.savez(packed, *weights.layers, activation=weights.activation)
-            write_whole(self._weights, packed.getvalue())
-        write_model(self._confirmation, confirmation)
+            self._pick.save({"pick.npz": packed.getvalue()})
 
     def pick_weights(self) -> Weights | None:
-        """The best of the measured pick's confirmation networks, unless they all diverged."""
-        if not self._weights.exists():
+        """The best of the measured pick's confirmation networks, unless its file is lost or damaged."""
+        confirmation = self._any_confirmation()
+        # Format 1 has no seals, which leaves the archive's own checksums.
+        if not confirmation or (confirmation.made_with and not self._pick.is_intact()):
             return None
-        with np.load(self._weights, allow_pickle=False) as packed:
-            layers = tuple(packed[f"arr_{depth}"] for depth in range(len(packed) - 1))
-            return Weights(layers, str(packed["activation"]))
+        try:
+            with np.load(io.BytesIO((self.folder / "pick.npz").read_bytes()), allow_pickle=False) as packed:
+                layers = tuple(packed[f"arr_{depth}"] for depth in range(len(packed) - 1))
+                return Weights(layers, str(packed["activation"]))
+        except (FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
+            return None

@@ -1,6 +1,9 @@
 """Files that are either whole or absent, whenever the process dies."""
 
 import os
+import shutil
+import stat
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,17 +11,19 @@ from typing import BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from npopt.errors import NpoptError
+from npopt.errors import DamagedError, InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
 @contextmanager
-def writing_whole(path: Path) -> Iterator[BinaryIO]:
+def _replacing(path: Path) -> Iterator[BinaryIO]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name[:50]}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
+            if path.is_file():
+                partial.chmod(path.stat().st_mode | stat.S_IWUSR)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -27,19 +32,58 @@ def writing_whole(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def check_writable(path: Path) -> None:
+    """Renaming over a file needs no permission on it, so that is asked for here. The mode binds root too."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder; name a file.")
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise InputError(f"{path} is write-protected; choose another name, or allow writing to it.")
+
+
+@contextmanager
+def writing_whole(path: Path) -> Iterator[BinaryIO]:
+    """A seekable file for an output that the user named. A link is followed, and a pipe or device is written to."""
+    check_writable(path)
+    if path.exists() and not path.is_file():
+        with tempfile.TemporaryFile() as spool:
+            yield spool
+            spool.seek(0)
+            with path.open("wb") as stream:
+                shutil.copyfileobj(spool, stream)
+    else:
+        with _replacing(Path(os.path.realpath(path))) as file:
+            yield file
+
+
 def write_whole(path: Path, content: bytes) -> None:
     with writing_whole(path) as file:
         file.write(content)
 
 
-def write_model(path: Path, model: BaseModel) -> None:
-    write_whole(path, model.model_dump_json(by_alias=True).encode())
+def store(path: Path, content: bytes) -> None:
+    """Write a file of the record, which is npopt's own to replace."""
+    with _replacing(path) as file:
+        file.write(content)
+
+
+def to_json(model: BaseModel) -> bytes:
+    return model.model_dump_json(by_alias=True).encode()
 
 
 def read_model(path: Path, model: type[Model]) -> Model:
     try:
         return model.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        raise DamagedError(path, "is missing") from None
     except ValidationError as refusal:
         problem = refusal.errors()[0]
         where = ".".join(map(str, problem["loc"]))
-        raise NpoptError(f"{path} is damaged ({where} {problem['msg']}). Restore it from a copy.") from None
+        raise DamagedError(path, f"is damaged ({where} {problem['msg']})".replace("( ", "(")) from None
+
+
+def set_aside(path: Path, label: str = "damaged") -> Path:
+    """Keep a file under a name that nothing reads, and that no earlier one has."""
+    count = 1
+    while (kept := path.with_name(f"{path.name}.{label}-{count}")).exists():
+        count += 1
+    return path.rename(kept)

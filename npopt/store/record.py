@@ -1,26 +1,26 @@
 """A study's folder: who may write to it, and whether new settings may continue it."""
 
-import hashlib
-import shutil
 import unicodedata
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 
-from npopt.errors import InputError
-from npopt.results import Stored
+from npopt.errors import DamagedError, InputError, NpoptError
+from npopt.results import Part, Stored
 from npopt.settings.messages import shown
-from npopt.settings.reading import flattened, load_study
-from npopt.settings.study import CHANGEABLE_KEYS, Cell, Study
-from npopt.store.cell import REPORT_PAGE, CellRecord
-from npopt.store.files import read_model, write_model
+from npopt.settings.reading import load_study
+from npopt.settings.study import Cell, Study
+from npopt.store.cell import CONFIRMATION, REPORT_PAGE, ROUNDS, CellRecord
+from npopt.store.derived import report_files
+from npopt.store.files import read_model, set_aside, store, to_json
+from npopt.store.provenance import study_differences
 
-FORMAT = 1
-DRIVER_LOCK = ".driver.lock"
+FORMAT = 2
+HEADER, DRIVER_LOCK = "study.json", ".driver.lock"
 
 
 class _Version(Stored):
@@ -28,6 +28,9 @@ class _Version(Stored):
 
 
 class Header(_Version):
+    """`since_format` is the format that the study was started in."""
+
+    since_format: int = 1
     id: str
     study: Study
 
@@ -36,34 +39,49 @@ def studies_folder(root: Path) -> Path:
     return root / "mlruns" / "studies"
 
 
+def _trained_files(folder: Path) -> Iterator[Path]:
+    """The rounds and confirmations of every cell, whatever the header says."""
+    for cell in (folder, *sorted(path for path in folder.glob("cell-*") if path.name[5:].isdecimal())):
+        yield from sorted(cell.glob(ROUNDS))
+        yield from cell.glob(CONFIRMATION)
+
+
+def _read_header(folder: Path) -> Header:
+    if (version := read_model(folder / HEADER, _Version).format) > FORMAT:
+        raise InputError(
+            f"The study {folder.name} is stored in format {version}, and this npopt reads up to format {FORMAT}. "
+            "Upgrade npopt to open it."
+        )
+    return read_model(folder / HEADER, Header)
+
+
 def stored_names(root: Path) -> list[str]:
     """The studies in a working folder, the one most lately run coming last."""
-    headers = sorted(studies_folder(root).glob("*/study.json"), key=lambda path: path.stat().st_mtime)
-    return [header.parent.name for header in headers]
+    folders = studies_folder(root).glob("*/")
+    marks = {folder.name: next(chain(folder.glob(HEADER), _trained_files(folder)), None) for folder in folders}
+    return [name for _, name in sorted((mark.stat().st_mtime, name) for name, mark in marks.items() if mark)]
 
 
 class Record:
     """`root` is the working folder, which holds `mlruns/` and `mlflow.db`."""
 
-    def __init__(self, root: Path, name: str) -> None:
+    def __init__(self, root: Path, name: str, header: Header | None = None) -> None:
         self.root, self.name, self.folder = root, name, studies_folder(root) / name
-        path = self.folder / "study.json"
-        if (version := read_model(path, _Version).format) > FORMAT:
-            raise InputError(
-                f"The study {name} is stored in format {version}, and this npopt reads up to format {FORMAT}. "
-                "Upgrade npopt to open it."
-            )
-        header = read_model(path, Header)
+        self.header = header = header or _read_header(self.folder)
         self.id, self.study = header.id, header.study
+        folders = [self.folder / f"cell-{index}" for index in range(len(self.study.cells))]
         self.cells = [
-            CellRecord(self.folder / f"cell-{index}" if self.study.is_sweep else self.folder, index, cell)
+            CellRecord(
+                folders[index] if self.study.is_sweep else self.folder, index, cell, self.id, header.since_format
+            )
             for index, cell in enumerate(self.study.cells)
         ]
         self.report_page = self.folder / REPORT_PAGE
+        self.report = report_files(self.folder, [cell.confirmation_path for cell in self.cells])
         self.mirror_behind = self.folder / ".mirror-behind"
 
     def has_trials(self) -> bool:
-        return self.cells[0].trial_count() > 0
+        return any(_trained_files(self.folder))
 
     def is_being_run(self) -> bool:
         try:
@@ -95,8 +113,8 @@ def find_record(root: Path, name: str) -> Record:
 
 
 @contextmanager
-def writing(root: Path, study: Study) -> Iterator[Record]:
-    """Start or continue the study as its only driver. The system frees the lock if the process dies."""
+def writing(root: Path, study: Study, warn: Callable[[str], None]) -> Iterator[Record]:
+    """Start, mend or continue the study as its only driver. The system frees the lock if the process dies."""
     folder = studies_folder(root) / study.name
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -105,53 +123,87 @@ def writing(root: Path, study: Study) -> Iterator[Record]:
         raise InputError(
             f"The study {study.name} is already being run by another process. Wait for it, or stop it first."
         ) from None
-    with held:
-        for leftover in folder.rglob(".*.partial"):
-            leftover.unlink(missing_ok=True)
-        identity = uuid.uuid4().hex
-        if (folder / "study.json").exists():
-            stored = Record(root, study.name)
-            if stored.has_trials():
-                identity, study = stored.id, _continuing(stored, study)
-            elif stored.study != study:
-                # Nothing was trained under the old settings, so the new ones simply replace them.
-                for cell in stored.cells:
-                    cell.theory_table.unlink(missing_ok=True)
-        write_model(folder / "study.json", Header(format=FORMAT, id=identity, study=study))
-        record = Record(root, study.name)
-        try:
-            yield record
-        except InputError:
-            if not record.has_trials():
-                shutil.rmtree(folder)
-            raise
+    try:
+        with held:
+            record = _opened(root, study, warn)
+            try:
+                yield record
+            except InputError:
+                if not record.has_trials():
+                    _remove_plans(folder)
+                raise
+    finally:
+        # Only once the lock is closed, since Windows deletes no open file.
+        with suppress(OSError):
+            if {path.name for path in folder.iterdir()} <= {DRIVER_LOCK}:
+                (folder / DRIVER_LOCK).unlink(missing_ok=True)
+                folder.rmdir()
 
 
-def _fixed_keys(study: Study) -> dict[str, Any]:
-    """The settings that decide the trials, the first cell speaking for those that are not swept."""
-    keys = dict(flattened(study.cells[0].settings.model_dump(mode="json", by_alias=True)))
-    keys = {key: value for key, value in keys.items() if not key.startswith(CHANGEABLE_KEYS)}
-    if source := keys.pop("scenario.source", None):
-        keys["the checksum of the scenario's Python file"] = hashlib.sha256(source.encode()).hexdigest()[:12]
-    for key in study.cells[0].swept:
-        keys.pop(key, None)
-        values = [cell.swept[key] for cell in study.cells]
-        keys[f"sweep.{key}"] = [value for at, value in enumerate(values) if value not in values[:at]]
-    return keys | ({"the order of [sweep]": list(study.cells[0].swept)} if study.is_sweep else {})
+def _remove_plans(folder: Path) -> None:
+    """What a study writes before its first trial. Files go by name, so nothing else can be lost."""
+    for name in (HEADER, "theory.json", "cell-*/theory.json", ".mirror-behind"):
+        for path in folder.glob(name):
+            path.unlink()
+    for cell in folder.glob("cell-*"):
+        with suppress(OSError):
+            cell.rmdir()
 
 
-def _continuing(stored: Record, study: Study) -> Study:
-    old, new = _fixed_keys(stored.study), _fixed_keys(study)
-    if changed := [key for key in old | new if old.get(key) != new.get(key)]:
-        lines = "".join(f"\n  {key}: was {shown(old.get(key))}, now {shown(new.get(key))}" for key in changed)
+def _opened(root: Path, study: Study, warn: Callable[[str], None]) -> Record:
+    folder, damage = studies_folder(root) / study.name, None
+    header = Header(format=FORMAT, since_format=FORMAT, id=uuid.uuid4().hex, study=study)
+    for leftover in folder.rglob(".*.partial"):
+        leftover.unlink(missing_ok=True)
+    try:
+        stored = _read_header(folder)
+    except DamagedError as found:
+        stored, damage = None, found
+    if not any(_trained_files(folder)):
+        # Nothing was trained under any old settings, so the new ones simply replace them.
+        if stored is None or stored.study != study or stored.format < FORMAT:
+            _remove_plans(folder)
+    elif stored is None:
+        header = header.model_copy(update={"id": _surviving_id(Record(root, study.name, header))})
+    elif lines := study_differences(stored.study, study):
         raise InputError(
             f"The study {study.name} was started with other settings:{lines}\n"
             "Give these settings a new name with --set name=NEW, or restore the old values to continue."
         )
-    cells = []
-    for cell, kept in zip(study.cells, stored.cells, strict=True):
-        # A lower total never throws trials away.
-        total = max(cell.settings.search.trials, kept.trial_count())
-        search = cell.settings.search.model_copy(update={"trials": total})
-        cells.append(Cell(swept=cell.swept, settings=cell.settings.model_copy(update={"search": search})))
-    return Study(cells=tuple(cells))
+    else:
+        header = stored.model_copy(update={"format": FORMAT, "study": study})
+    record = Record(root, study.name, header)
+    for cell in record.cells:
+        cell.mend(warn)
+    if damage and record.has_trials():
+        warn(f"{damage.path} {damage.fault}. It is made again, since the trials have these settings.")
+    if damage and damage.path.exists():
+        set_aside(damage.path)
+    header = header.model_copy(update={"study": Study(cells=tuple(map(_keeping_trials, record.cells)))})
+    store(folder / HEADER, to_json(header))
+    return Record(root, study.name, header)
+
+
+def _surviving_id(record: Record) -> str:
+    """With the header lost, the trained files themselves must vouch for these settings. Mending reads each one."""
+    folders, study_id = {cell.folder for cell in record.cells}, record.id
+    for path in _trained_files(record.folder):
+        if (path.parent if path.name == CONFIRMATION else path.parents[1]) not in folders:
+            raise InputError(
+                f"{record.folder / HEADER} is lost, and these settings have no place for {path}. Restore the "
+                "sweep that made it, or give these settings a new name with --set name=NEW."
+            )
+        with suppress(DamagedError):
+            if not (made_with := read_model(path, Part).made_with):
+                raise NpoptError(
+                    f"{record.folder / HEADER} is lost, and {path} is too old to say which settings made it. "
+                    "Restore study.json from a copy, or start afresh with --set name=NEW."
+                )
+            study_id = made_with.study_id
+    return study_id
+
+
+def _keeping_trials(cell: CellRecord) -> Cell:
+    """A lower total never throws trials away."""
+    search = cell.settings.search.model_copy(update={"trials": max(cell.settings.search.trials, cell.trial_count())})
+    return Cell(swept=cell.swept, settings=cell.settings.model_copy(update={"search": search}))

@@ -9,7 +9,8 @@ from scipy import optimize
 from npopt.arrays import Array
 from npopt.errors import InputError
 from npopt.intervals import Estimate
-from npopt.scenarios.base import ClosedForm, linear
+from npopt.scenarios.base import linear
+from npopt.scenarios.closed_forms import ClosedForm
 from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.study import OperatingPoint
 

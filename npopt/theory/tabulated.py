@@ -2,12 +2,12 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.interpolate import CubicSpline, PchipInterpolator
 
 from npopt.arrays import Array
 from npopt.intervals import Estimate
-from npopt.results import Stored
+from npopt.results import Part, Stored
 from npopt.scenarios.base import linear
+from npopt.scenarios.closed_forms import ClosedForm
 from npopt.settings.study import OperatingPoint
 from npopt.theory.optimum import Optimum
 
@@ -24,13 +24,14 @@ class TheoryRow(Stored):
     pd_at_test_snr: Estimate
 
 
-class TheoryTable(Stored):
+class TheoryTable(Part):
     """It also holds what a report needs from the scenario, so that writing one never runs a user's code."""
 
     test_snr_db: float
     features: int
     classical_name: str
-    rows: tuple[TheoryRow, ...]
+    rows: tuple[TheoryRow, ...] = ()
+    closed_form: ClosedForm | None = None
 
 
 def _growth(snr_db: ArrayLike) -> Array:
@@ -41,6 +42,9 @@ def _growth(snr_db: ArrayLike) -> Array:
 
 class TabulatedOptimum(Optimum):
     def __init__(self, table: TheoryTable) -> None:
+        # Importing this takes longer than listing a study's trials, which needs the table alone.
+        from scipy.interpolate import CubicSpline, PchipInterpolator
+
         self.table = table
         self._grid_db = grid_db = self._column("snr_db")
         self._threshold = CubicSpline(grid_db, self._column("log_eta_cv") / _growth(grid_db))

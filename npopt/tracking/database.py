@@ -1,26 +1,72 @@
-"""Open MLflow's backend, mending the two things that a kill or a move can break in a database."""
+"""Open MLflow's backend, mending what a kill, a move or an upgrade can break in a database."""
 
 import shutil
+import sqlite3
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 
+import mlflow.db
+import mlflow.store
 import sqlalchemy
+from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow import MlflowClient
 
+from npopt.environment import temporarily
+from npopt.errors import NpoptError
+from npopt.store.files import set_aside
 from npopt.tracking.destination import default_database, is_database, sqlite_uri
+from npopt.tracking.salvage import is_damaged, salvage
 
 
-def ensure_default_database(root: Path) -> str:
-    """A kill while the schema is being made leaves a file that never opens, so it is built elsewhere."""
-    path, workshop = default_database(root), root / "mlruns" / ".new-database"
+def ensure_default_database(root: Path, tell: Callable[[str], None]) -> str:
+    """A kill while the schema is being changed leaves a file that never opens, so that is done elsewhere.
+
+    A file that needs mending is kept beside the mended one, and `tell` hears of it.
+    """
+    path, workshop = default_database(root).resolve(), root / "mlruns" / ".new-database"
     with FileLock(root / "mlruns" / ".database.lock"):
-        if not path.exists():
+        fault = "missing" if not path.exists() else "damaged" if is_damaged(path) else _schema_fault(path)
+        if fault:
             shutil.rmtree(workshop, ignore_errors=True)
             workshop.mkdir()
-            MlflowClient(sqlite_uri(workshop / path.name)).search_experiments(max_results=1)
-            (workshop / path.name).replace(path)
+            new = workshop / default_database(root).name
+            if fault == "older":
+                with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(new)) as copy:
+                    old.backup(copy)
+            _upgrade(new)
+            if fault == "damaged":
+                salvage(path, new)
+            if fault != "missing":
+                tell(_MENDS[fault].format(path=path, kept=set_aside(path, fault).name))
+            shutil.move(new, path)
             shutil.rmtree(workshop)
-    return sqlite_uri(path)
+    return sqlite_uri(default_database(root))
+
+
+_MENDS = {
+    "damaged": "{path} was damaged. All that could be read of your own experiments is in a new one, npopt's runs are "
+    "logged again, and the old file is kept as {kept}.",
+    "older": "{path} was from an older MLflow. It is upgraded with all that it held, and the old file is kept as "
+    "{kept}.",
+}
+
+
+def _schema_fault(path: Path) -> str | None:
+    scripts, revision = ScriptDirectory(str(Path(mlflow.store.__file__).with_name("db_migrations"))), None
+    with closing(sqlite3.connect(path, timeout=60)) as database, suppress(StopIteration):
+        next(database.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'"))
+        (revision,) = next(database.execute("SELECT version_num FROM alembic_version"))
+    if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
+        raise NpoptError(f"{path} is from a newer MLflow than {mlflow.__version__}. Upgrade MLflow, or move the file.")
+    return None if revision == scripts.get_current_head() else "older"
+
+
+def _upgrade(path: Path) -> None:
+    """`mlflow db upgrade`, which also makes a new database. With no pool, the file is closed for Windows to move."""
+    with temporarily({"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}):
+        mlflow.db.upgrade.main([sqlite_uri(path)], standalone_mode=False)
 
 
 def open_client(uri: str) -> MlflowClient:

@@ -4,11 +4,11 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
+from npopt.environment import NO_TELEMETRY
+
 VIEW_NAME = "npopt"
-MLFLOW_ENVIRONMENT = {
-    "MLFLOW_DISABLE_TELEMETRY": "true",
+MLFLOW_ENVIRONMENT = NO_TELEMETRY | {
     "MLFLOW_DISABLE_AGENT_HINT": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }

@@ -67,7 +67,9 @@ def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
 
 
 def pick_entries(result: StudyResult) -> dict[str, Entry]:
-    picks = {role: pick for role, pick in result.findings.picks.items() if role in narrative.PICK_NAMES}
+    picks = {
+        role: pick for role, pick in result.findings.picks.items() if role in narrative.PICK_NAMES and not result.failed
+    }
     cell = {"cell": result.label} if result.label else {}
     return {
         role: Entry(pick.point.parameters() | cell, _numbers(pick.to_dict(), skip=set(pick.point.parameters())))
@@ -81,7 +83,8 @@ def findings_entry(result: StudyResult) -> Entry:
     for role, entry in pick_entries(result).items():
         metrics |= {f"{role}_{name}": value for name, value in entry.metrics.items() if "delta_pd" in name}
     use = f"Use {narrative.describe_point(result.measured_pick.point)}: ΔP_D {result.measured_pick.delta_pd:.3f}."
-    return Entry({}, metrics, {"npopt.verdict": result.verdict, "mlflow.note.content": f"{result.headline}\n\n{use}"})
+    note = result.headline if result.failed else f"{result.headline}\n\n{use}"
+    return Entry({}, metrics, {"npopt.verdict": result.verdict, "mlflow.note.content": note})
 
 
 def _numbers(fields: dict[str, Any], skip: set[str] | None = None) -> dict[str, float]:

@@ -19,13 +19,15 @@ _IMPATIENT = {
     "PGCONNECT_TIMEOUT": "5",
 }
 
+_Pass = Future[tuple[list[str], list[str]]]
+
 
 class Follower:
     """On leaving the block without an error, it waits for one last, complete pass."""
 
     def __init__(self, records: Sequence[Record], progress: Progress) -> None:
         self.records, self.progress = records, progress
-        self._pass: Future[list[str]] | None = None
+        self._pass: _Pass | None = None
 
     def __enter__(self) -> Self:
         for record in self.records:
@@ -34,9 +36,9 @@ class Follower:
         self._pool = start_processes(1, MLFLOW_ENVIRONMENT | defaults)
         return self
 
-    def _submit(self, record: Record, running: bool) -> Future[list[str]]:
+    def _submit(self, record: Record, running: bool) -> _Pass:
         arguments = record.root, record.name, running
-        future: Future[list[str]] = self._pool.submit(call, "npopt.tracking.mirroring:sync", *arguments)
+        future: _Pass = self._pool.submit(call, "npopt.tracking.mirroring:sync", *arguments)
         return future
 
     def nudge(self) -> None:
@@ -54,11 +56,11 @@ class Follower:
 
     def _catch_up(self, record: Record) -> None:
         try:
-            troubles = self._submit(record, running=False).result()
+            troubles, notes = self._submit(record, running=False).result()
         except BrokenExecutor:
-            troubles = ["MLflow is behind: the process that logs to it was killed"]
-        for trouble in troubles:
-            self.progress.warn(f"{trouble}\nNothing is lost: the next npopt command on this study catches up.")
+            troubles, notes = ["MLflow is behind: its process was killed. The next command catches up."], []
+        for message in (*notes, *troubles):
+            self.progress.warn(message)
         if not troubles:
             record.mirror_behind.unlink(missing_ok=True)
 

@@ -8,6 +8,7 @@ from textwrap import shorten
 
 from filelock import FileLock
 
+from npopt.errors import NpoptError
 from npopt.redaction import redacted
 from npopt.store.record import Record
 from npopt.tracking.database import ensure_default_database
@@ -21,19 +22,25 @@ gc.freeze()
 # Kept between calls, since opening a mirror replays its whole journal or checks its whole schema.
 _open: dict[tuple[str, str], MlflowMirror | OptunaMirror] = {}
 _settled: dict[tuple[str, str], int] = {}
+# What was mended on the way, until a pass whose answer the driver reads.
+_notes: list[str] = []
 
 
-def sync(root: Path, name: str, running: bool) -> list[str]:
-    """Update each mirror that can be reached, and say what kept the others behind."""
+def sync(root: Path, name: str, running: bool) -> tuple[list[str], list[str]]:
+    """Update each mirror that can be reached. Returns what kept the others behind, and what was mended."""
     record, storage, troubles = Record(root, name), optuna_url(), []
+
+    def mlflow_uri() -> str:
+        return chosen_uri() or ensure_default_database(root, _notes.append)
+
     if not record.has_trials():
         # These settings may yet be replaced. Meanwhile the database can be made; a failure shows in a later pass.
         with suppress(Exception):
-            chosen_uri() or ensure_default_database(root)
-        return []
+            mlflow_uri()
+        return [], []
     openers: dict[str, Callable[[], MlflowMirror | OptunaMirror]] = {
         "Optuna's storage": lambda: OptunaMirror(record, storage),
-        "MLflow": lambda: MlflowMirror(record, chosen_uri() or ensure_default_database(root)),
+        "MLflow": lambda: MlflowMirror(record, mlflow_uri()),
     }
     with FileLock(record.folder / ".mirror.lock"):
         for title, opener in openers.items():
@@ -41,13 +48,21 @@ def sync(root: Path, name: str, running: bool) -> list[str]:
             try:
                 mirror = _open[key] = _open.get(key) or opener()
                 for cell in record.cells[_settled.get(key, 0) if running else 0 :]:
-                    if not cell.trial_count():
+                    if cell.trial_count():
+                        mirror.sync(cell, running)
+                        _settled[key] = cell.index
+                    elif running:
                         break
-                    mirror.sync(cell, running)
-                    _settled[key] = cell.index
                 mirror.sync_sweep()
             except Exception as trouble:  # whatever a server or driver raises, the study goes on
                 _open.pop(key, None)
-                cause = redacted(f"{type(trouble).__name__}: {trouble}", chosen_uri(), storage)
-                troubles.append(f"{title} is behind, because it could not be written to: {shorten(cause, 400)}")
-    return troubles
+                troubles.append(f"{title} is behind. {_explained(trouble, chosen_uri(), storage)}")
+    notes = [] if running else [_notes.pop(0) for _ in list(_notes)]
+    return troubles, notes
+
+
+def _explained(trouble: Exception, *urls: str | None) -> str:
+    if isinstance(trouble, NpoptError):
+        return str(trouble)
+    cause = shorten(redacted(f"{type(trouble).__name__}: {trouble}", *urls), 400)
+    return f"It could not be written to: {cause}\nNothing is lost: mend that, and the next command catches up."

@@ -1,6 +1,7 @@
 """Bring MLflow up to date with the record. Any step may be cut short, and doing it again finishes it."""
 
 import hashlib
+import re
 import tempfile
 import time
 from pathlib import Path
@@ -18,6 +19,8 @@ from npopt.tracking.entries import Entry
 PARENT = "mlflow.parentRunId"
 # Tags on a parent run that say how far the mirror has come.
 MIRRORED_TRIALS, MIRRORED_REPORT = "npopt.mirrored_trials", "npopt.mirrored_report"
+# MLflow's limits.
+LONGEST_NAME, LONGEST_VALUE = 250, 6000
 
 
 class MlflowMirror:
@@ -44,16 +47,19 @@ class MlflowMirror:
 
     def sync(self, cell: CellRecord, running: bool) -> None:
         tags = {"npopt.cell": str(cell.index)}
-        parent = self._parent(cell.label or self.record.name, tags)
+        parent = self._parent(cell.label[:LONGEST_NAME] or self.record.name, tags)
         if not running or MIRRORED_TRIALS not in parent.data.tags:
             self._log(parent.info.run_id, entries.study_entry(cell.settings))
         self._trials(cell, parent)
         finished = cell.report_page.exists() and cell.confirmation() is not None
+        verdict = parent.data.tags.get("npopt.verdict")
         if finished and self._report_is_behind(parent, cell.report_page):
-            self._findings(StudyResult.load(cell), parent.info.run_id)
+            self._findings(result := StudyResult.load(cell), parent.info.run_id)
             self._model(cell, parent.info.run_id)
             self._report(parent, cell.report_page)
-        status = "FINISHED" if finished else "RUNNING" if running else "KILLED"
+            verdict = result.verdict
+        ended = "FAILED" if verdict == "failed" else "FINISHED"
+        status = ended if finished else "RUNNING" if running else "KILLED"
         if parent.info.status != status:
             self.client.set_terminated(parent.info.run_id, status)
 
@@ -81,7 +87,7 @@ class MlflowMirror:
         time_ms = time_ms or int(time.time() * 1000)
         metrics = [Metric(name, value, time_ms, 0) for name, value in entry.metrics.items()]
         metrics += [Metric("training_loss", loss, time_ms, step) for step, loss in entry.loss_curve]
-        params = [Param(name, str(value)[:6000]) for name, value in entry.params.items()]
+        params = [Param(_legal_key(name), str(value)[:LONGEST_VALUE]) for name, value in entry.params.items()]
         self.client.log_batch(run_id, metrics, params, [RunTag(k, str(v)) for k, v in entry.tags.items()])
 
     def _trials(self, cell: CellRecord, parent: Run) -> None:
@@ -110,7 +116,9 @@ class MlflowMirror:
     def _findings(self, result: StudyResult, parent_id: str) -> None:
         self._log(parent_id, entries.findings_entry(result))
         self._retag(parent_id, "npopt.pareto", "true", {trial.number for trial in result.pareto_front})
-        self._retag(parent_id, "npopt.pick", "measured", {result.confirmation.measured_trial})
+        self._retag(
+            parent_id, "npopt.pick", "measured", set() if result.failed else {result.confirmation.measured_trial}
+        )
         for stale in self._find({"npopt.stage": "final", PARENT: parent_id}, ViewType.ACTIVE_ONLY):
             self.client.set_terminated(stale.info.run_id)
             self.client.delete_run(stale.info.run_id)
@@ -122,7 +130,7 @@ class MlflowMirror:
 
     def _model(self, cell: CellRecord, run_id: str) -> None:
         """The pick's detector as an MLflow model. Naming its requirements spares MLflow a slow search."""
-        if not cell.detector.exists():
+        if not (files := cell.detector.files()):
             return
         import mlflow.onnx
         import onnx
@@ -130,7 +138,7 @@ class MlflowMirror:
         with tempfile.TemporaryDirectory() as scratch:
             folder = str(Path(scratch, "detector"))
             mlflow.onnx.save_model(
-                onnx.load(cell.detector),
+                onnx.load(files[0]),
                 folder,
                 pip_requirements=["onnx", "onnxruntime"],
                 onnx_execution_providers=["CPUExecutionProvider"],
@@ -159,4 +167,14 @@ class MlflowMirror:
 
 
 def _digest(page: Path) -> str:
-    return hashlib.sha256(page.read_bytes()).hexdigest()[:16]
+    """Of the report and the detector beside it, either of which may be made again."""
+    parts = (page, page.parents[1] / "detector.onnx")
+    return hashlib.sha256(b"".join(part.read_bytes() for part in parts if part.exists())).hexdigest()[:16]
+
+
+def _legal_key(name: str) -> str:
+    """A user's option may have any name. One that MLflow refuses is respelt, and a checksum keeps it distinct."""
+    plain = re.sub(r"[^\w. -]+", "_", name)
+    if plain == name and len(name) <= LONGEST_NAME:
+        return name
+    return f"{plain[: LONGEST_NAME - 7].rstrip('_')}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -2,6 +2,7 @@
 
 import os
 from datetime import datetime
+from pathlib import Path
 
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
@@ -10,6 +11,7 @@ from optuna.storages.journal._file import BaseJournalFileLock
 from optuna.trial import TrialState
 
 from npopt.store.cell import CellRecord
+from npopt.store.files import set_aside
 from npopt.store.record import Record
 
 
@@ -21,6 +23,10 @@ class _NoLock(BaseJournalFileLock):
 
     def release(self) -> None:
         pass
+
+
+def _replayed(path: Path) -> optuna.storages.BaseStorage:
+    return optuna.storages.JournalStorage(JournalFileBackend(str(path), _NoLock()))
 
 
 class OptunaMirror:
@@ -35,7 +41,11 @@ class OptunaMirror:
         path.touch()
         # A kill can tear the last line, which would break every later read.
         os.truncate(path, path.read_bytes().rfind(b"\n") + 1)
-        return optuna.storages.JournalStorage(JournalFileBackend(str(path), _NoLock()))
+        try:
+            return _replayed(path)
+        except (ValueError, KeyError, TypeError):
+            set_aside(path)
+            return _replayed(path)
 
     def sync(self, cell: CellRecord, running: bool) -> None:
         name = " ".join(filter(None, (self.record.name, cell.label, self._suffix)))

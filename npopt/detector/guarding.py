@@ -1,0 +1,84 @@
+"""Keep an exported detector's P_D from falling as the signal grows, at any threshold that it may be given.
+
+A guard measures the row's amplitude with a detector that cannot fade, and takes over the score above an onset.
+The onset is the highest at which nothing fades, so the guard takes as little of the P_FA as it can.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.detector.graph import Guard
+from npopt.jobs import Problem
+from npopt.measurement.bench import Bench
+from npopt.measurement.fading import TOLERATED_FALL, ladder_db, ladder_scores, pds
+from npopt.measurement.roc import Scorer
+from npopt.scenarios.base import Scenario, energy
+from npopt.seeds import generator
+from npopt.weights import Weights
+
+# Over the guard's own threshold. Below 0 dB the guard decides alone.
+ONSETS_DB = (20, 16, 13, 10, 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1, 0.5, 0.25, 0, -1)
+# The guard crosses all of the network's scores within this share of its onset.
+CROSSING_SHARE = 0.05
+# `calibrate` may meet noise whose power drifts, and may move the threshold either way.
+NOISE_GAINS_DB = (0.0, -10.0, 5.0)
+LOOSEST_PFA_FACTOR, THRESHOLDS = 30, 64
+# The guard is made for the SNR at which the optimal detector has this P_D, since the test SNR may be far off.
+WORKING_PD = 0.8
+# A row's length is guard enough if it comes this near to that P_D.
+NEAR_PD = 0.1
+ROUGH_SAMPLES, ROUGH_PRECISION = 40_000, 0.1
+
+
+def _length(z: Array) -> Array:
+    return np.asarray(np.sqrt(energy(z.astype(np.float64))))
+
+
+def working_snr_db(problem: Problem) -> float:
+    found_db = problem.optimum.required_snr_db(WORKING_PD)
+    return problem.snr_db if found_db is None else found_db
+
+
+def choose_guard(
+    problem: Problem, scenario: Scenario, network: Scorer, scorer_of: Callable[[Weights], Scorer], seed: int
+) -> Guard:
+    pfa, snr_db = problem.settings.operating_point.pfa, working_snr_db(problem)
+    bench = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples()
+    weights, amplitude, reading = None, _length, bench.measure(_length)
+    if reading.pd.value < problem.optimum.pd(snr_db).value - NEAR_PD:
+        from npopt.training.amplitude import train_amplitude
+
+        rng = generator(seed, "guard")
+        # Only a user's noise can be off centre.
+        centre = np.median(scenario.sample(999, 0.0, rng), axis=0) * (problem.settings.scenario.kind == "custom")
+        trained = train_amplitude(bench.mixture, pfa, snr_db, centre, rng)
+        rival = bench.measure(scorer_of(trained)) if trained.are_finite() else reading
+        if rival.pd.value > reading.pd.value and rival.calibration.threshold.value > 0:
+            weights, amplitude, reading = trained, scorer_of(trained), rival  # type: ignore[assignment]
+
+    own, null = float(reading.calibration.threshold.value), bench.measure(network).calibration.null
+    base, loosest = (float(null.threshold(min(factor * pfa, 0.2)).value) for factor in (1, LOOSEST_PFA_FACTOR))
+    ladders = [ladder_scores([network, amplitude], scenario, ladder_db(snr_db), seed, db) for db in NOISE_GAINS_DB]
+    scores, amplitudes = ladders[0]
+    span = float(np.ptp(np.append(scores[np.isfinite(scores) & (amplitudes < 10 ** (ONSETS_DB[0] / 20) * own)], base)))
+    guard = Guard(weights, own, (span or 1.0) / (CROSSING_SHARE * own), base)
+    for onset_db in ONSETS_DB:
+        guard = replace(guard, onset=own * 10 ** (onset_db / 20))
+        # Half of what a user may count, since these rows are few.
+        if all(fall <= TOLERATED_FALL / 2 for fall in _falls(ladders, guard, loosest)):
+            break
+    return guard
+
+
+def _falls(ladders: list[Array], guard: Guard, loosest: float) -> Iterator[float]:
+    """In each noise, the furthest that P_D falls below its running maximum at any threshold."""
+    for scores, amplitudes in ladders:
+        guarded = guard.base + guard.slope * (amplitudes - guard.onset)
+        if len(decisive := scores[(scores > loosest) & (scores > guarded) & np.isfinite(scores)]):
+            shares = np.linspace(0, 1, THRESHOLDS)
+            thresholds = np.append(np.quantile(decisive, shares), np.quantile([loosest, decisive.max()], shares))
+            rates = pds(np.maximum(scores, guarded), thresholds)
+            yield float(np.max(np.maximum.accumulate(rates) - rates))

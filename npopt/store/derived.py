@@ -1,0 +1,44 @@
+"""Files that are made from a confirmation. A seal ties them to it, and shows any damage to them."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from npopt.store.files import store
+
+
+class Derived:
+    def __init__(self, folder: Path, name: str, sources: Sequence[Path], by_version: bool = False) -> None:
+        """With `by_version`, what another version of npopt made is out of date."""
+        self.folder, self._sources, self._by_version = folder, sources, by_version
+        self._seal = folder / "seals" / f"{name}.json"
+
+    def _checksum(self, names: Sequence[str]) -> str:
+        checksum = hashlib.sha256(version("npopt").encode() if self._by_version else b"")
+        for path in (*self._sources, *(self.folder / name for name in names)):
+            checksum.update(hashlib.sha256(path.read_bytes()).digest())
+        return checksum.hexdigest()
+
+    def save(self, files: Mapping[str, bytes]) -> None:
+        """No files at all records that none could be made."""
+        for name, content in files.items():
+            store(self.folder / name, content)
+        store(self._seal, json.dumps({"files": list(files), "sha256": self._checksum(list(files))}).encode())
+
+    def files(self) -> list[Path] | None:
+        """None unless they are all as they were sealed, and their sources too."""
+        try:
+            seal = json.loads(self._seal.read_bytes())
+            intact = self._checksum(seal["files"]) == seal["sha256"]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            return None
+        return [self.folder / name for name in seal["files"]] if intact else None
+
+    def is_intact(self) -> bool:
+        return self.files() is not None
+
+
+def report_files(folder: Path, confirmations: Sequence[Path]) -> Derived:
+    return Derived(folder, "report", confirmations, by_version=True)

@@ -1,0 +1,53 @@
+"""What ties each stored part to the settings that made it, and how two sets of settings differ."""
+
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from npopt.results import MadeWith
+from npopt.settings.messages import shown
+from npopt.settings.reading import flattened
+from npopt.settings.scenario import CustomSettings
+from npopt.settings.study import CHANGEABLE_KEYS, Confirming, Settings, Study
+
+
+def made_with(settings: Settings, study_id: str) -> MadeWith:
+    """The settings that decide the trials. The others are at their defaults, and source text is a checksum."""
+    usual, scenario = Settings(), settings.scenario
+    if isinstance(scenario, CustomSettings) and scenario.source is not None:
+        scenario = scenario.model_copy(update={"source": hashlib.sha256(scenario.source.encode()).hexdigest()[:12]})
+    search = settings.search.model_copy(update={"trials": usual.search.trials})
+    changes = {"name": usual.name, "scenario": scenario, "search": search, "confirmation": Confirming()}
+    return MadeWith(study_id=study_id, settings=settings.model_copy(update=changes))
+
+
+def fixed_keys(settings: Settings) -> dict[str, Any]:
+    """Of settings as `made_with` leaves them."""
+    keys = dict(flattened(settings.model_dump(mode="json", by_alias=True)))
+    if checksum := keys.pop("scenario.source", None):
+        keys["the checksum of the scenario's Python file"] = checksum
+    return {key: value for key, value in keys.items() if not key.startswith(CHANGEABLE_KEYS)}
+
+
+def _swept_keys(study: Study) -> dict[str, Any]:
+    keys: dict[str, Any] = {"the order of [sweep]": list(study.cells[0].swept)} if study.is_sweep else {}
+    for key in study.cells[0].swept:
+        values = [cell.swept[key] for cell in study.cells]
+        keys[f"sweep.{key}"] = [value for at, value in enumerate(values) if value not in values[:at]]
+    return keys
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """A line for each key that differs."""
+    changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return "".join(f"\n  {key}: was {shown(old.get(key))}, now {shown(new.get(key))}" for key in changed)
+
+
+def study_differences(old: Study, new: Study) -> str:
+    """Those of the sweep itself, or else of the first cell that has any."""
+    if lines := differences(_swept_keys(old), _swept_keys(new)):
+        return lines
+    for before, after in zip(old.cells, new.cells, strict=True):
+        if lines := differences(*(fixed_keys(made_with(cell.settings, "").settings) for cell in (before, after))):
+            return lines + (f"\n  (in the cell {after.label})" if after.label else "")
+    return ""
