@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from npopt.api import export_detector, report_study, reproduce_study, run_study
     from npopt.detector.detection import detect
+    from npopt.detector.inspection import inspect
     from npopt.detector.recalibration import calibrate
     from npopt.errors import InputError, NpoptError
     from npopt.measurement.evaluation import Measurement, evaluate
@@ -19,6 +20,7 @@ __all__ = [
     "detect",
     "evaluate",
     "export_detector",
+    "inspect",
     "make_scenario",
     "report_study",
     "reproduce_study",
@@ -36,6 +38,7 @@ _HOMES = {
     "calibrate": "detector.recalibration",
     "detect": "detector.detection",
     "evaluate": "measurement.evaluation",
+    "inspect": "detector.inspection",
     "make_scenario": "scenarios",
     "run_study": "api",
 }

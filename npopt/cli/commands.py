@@ -6,6 +6,9 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
+from npopt.cli import recording_commands
+from npopt.cli.recording_commands import Json
+
 app = typer.Typer(
     help="Choose the training SNR, prior and targets of a neural Neyman-Pearson detector.",
     no_args_is_help=True,
@@ -15,8 +18,6 @@ app = typer.Typer(
 )
 
 Name = Annotated[str, Argument(metavar="NAME", help="A study that was run in this folder.")]
-Model = Annotated[str, Argument(metavar="FILE.onnx", help="A detector from `npopt export`.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 WorkerCount = Annotated[int | None, Option(help="Worker processes. By default, one for each core.")]
 RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster, or on 'local'.")]
@@ -152,35 +153,5 @@ def export(
     detecting.show_export(facts, out, as_json)
 
 
-@app.command()
-def detect(
-    model: Model,
-    data: Annotated[str, Argument(metavar="DATA", help="A recording: .npy, CSV or raw complex64 I/Q.")],
-    noise_power: Annotated[float | None, Option(help="The mean of |sample|² in noise alone. Not in dB.")] = None,
-    noise: Annotated[str | None, Option(metavar="FILE", help="A noise-only recording to measure it from.")] = None,
-    out: Annotated[str | None, Option(metavar="FILE", help=".csv or .npy. By default DATA.detections.csv.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Score a recording, and write a decision for each row."""
-    from npopt.cli import detecting, terminal
-    from npopt.detector import detection
-
-    with terminal.ProgressBar() as progress:
-        result = detection.detect(model, data, noise_power=noise_power, noise=noise, out=out, progress=progress)
-    detecting.show_detections(result, as_json)
-
-
-@app.command()
-def calibrate(
-    model: Model,
-    noise: Annotated[str, Argument(metavar="NOISE", help="A noise-only recording.")],
-    out: Annotated[str | None, Option(metavar="FILE.onnx", help="By default, the model is rewritten.")] = None,
-    as_json: Json = False,
-) -> None:
-    """Reset a detector's threshold from your own noise."""
-    from npopt.cli import detecting, terminal
-    from npopt.detector import recalibration
-
-    with terminal.ProgressBar() as progress:
-        result = recalibration.calibrate(model, noise, out=out, progress=progress)
-    detecting.show_calibration(result, as_json)
+for command in (recording_commands.inspect, recording_commands.detect, recording_commands.calibrate):
+    app.command()(command)

@@ -1,26 +1,51 @@
 """Print what the detector commands did."""
 
 import math
+from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from npopt.cli.terminal import print_json
+from npopt.detector.offset import offset_text
+from npopt.detector.reading import Reading
 from npopt.intervals import Estimate, with_interval
 
 if TYPE_CHECKING:
     from npopt.detector.detection import Detections
+    from npopt.detector.inspection import Inspection
     from npopt.detector.model import Facts
     from npopt.detector.recalibration import Calibrated
 
 
-def _print_fields(result: object) -> None:
+def _print_fields(result: object, *estimates: str) -> None:
+    """`estimates` names those that may be None, so that their intervals are null and not missing."""
     fields: dict[str, Any] = {}
     for name, value in vars(result).items():
-        fields |= (
-            with_interval(name, value)
-            if isinstance(value, Estimate)
-            else {name: str(value) if name == "out" else value}
-        )
+        if isinstance(value, Estimate) or name in estimates:
+            fields |= with_interval(name, value)
+        else:
+            fields[name] = str(value) if isinstance(value, Path) else value
     print_json(fields)
+
+
+def _print_lines(lines: Mapping[str, object]) -> None:
+    for label, text in lines.items():
+        if text:
+            print(f"{label:<15}{text}")
+
+
+def _counts(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:_} {what}" for what, count in counts.items() if count)
+
+
+def _reading(result: Reading) -> dict[str, str]:
+    skipped = {
+        "rows with a NaN": result.skipped_nan_rows,
+        "rows in stretches of zeros": result.skipped_zero_rows,
+        "samples that fill no row": result.leftover_samples,
+    }
+    offset = f"{offset_text(result.offset)} ({result.offset_source})"
+    return {"Read as": result.read_as, "Skipped": _counts(skipped), "Offset removed": offset}
 
 
 def show_export(facts: "Facts", out: str, as_json: bool) -> None:
@@ -35,19 +60,63 @@ def show_export(facts: "Facts", out: str, as_json: bool) -> None:
     print(f"P_D  {pd} at an SNR of {facts.snr_db:.2f} dB, so ΔP_D is {delta_pd}")
 
 
+def _promise(result: "Detections") -> str:
+    if result.noise_matches is None:
+        return f"the model's P_FA of {result.pfa:g} is for its own noise, and this noise could not be checked"
+    if result.noise_matches:
+        return f"noise alone should give at most {result.pfa:g}"
+    return "the model's P_FA does not hold in this noise"
+
+
 def show_detections(result: "Detections", as_json: bool) -> None:
     if as_json:
         _print_fields(result)
         return
     excess_db = 10 * math.log10(result.data_power.value / result.noise_power)
     print(f"{result.detections:_} detections in {result.rows:_} rows, written to {result.out}")
-    print(f"Detection rate {result.detection_rate:.3g}; noise alone should give at most {result.pfa:g}")
-    print(f"Data power     {result.data_power:.4g}, {excess_db:+.2f} dB against the noise's {result.noise_power:.4g}")
+    lines = {
+        "Detection rate": f"{result.detection_rate:.3g}; {_promise(result)}",
+        "Data power": f"{result.data_power:.4g}, {excess_db:+.2f} dB against the noise's {result.noise_power:.4g}",
+        **_reading(result),
+        "Noise read as": result.noise_read_as,
+        "Events": result.events_out and f"{result.events:_}, written to {result.events_out}",
+        "Picture": result.plot,
+    }
+    _print_lines(lines)
 
 
 def show_calibration(result: "Calibrated", as_json: bool) -> None:
     if as_json:
-        _print_fields(result)
+        _print_fields(result, "pd")
         return
     print(f"Calibrated {result.out} on {result.rows:_} rows of noise with a power of {result.noise_power:.4g}.")
     print(f"P_FA is at most {result.pfa_at_most:.3g} and at least {result.pfa_at_least:.3g}, each at 95% confidence.")
+    if result.pd is None:
+        print("P_D could not be measured again, since the file does not hold the model's signal. It may be far lower.")
+    else:
+        former = "" if result.former_pd is None else f"; it was {result.former_pd:.3f}"
+        print(f"P_D is {result.pd:.3f} in this noise, at an SNR of {result.snr_db:.2f} dB{former}.")
+    dependent = result.independent_rows < result.rows
+    _print_lines(_reading(result) | {"Dependence": dependent and f"worth {result.independent_rows:_} independent rows"})
+
+
+def show_inspection(result: "Inspection", as_json: bool) -> None:
+    if as_json:
+        _print_fields(result, "correlation", "kurtosis")
+        return
+    gaps = _counts({"NaNs": result.nan_samples, "samples in stretches of zeros": result.zero_samples})
+    parts = (Estimate(value, *ends) for value, ends in zip(result.offset, result.offset_ci, strict=True))
+    labels = ("I ", "Q ") if result.is_complex else ("",)
+    lines = {
+        "Read as": result.read_as,
+        "Length": f"{result.duration_s:.6g} s" if result.duration_s else "no sample rate is given; --rate sets one",
+        "Left out": gaps,
+        "Offset": ", ".join(f"{label}{part:.5g}" for label, part in zip(labels, parts, strict=True)),
+        "Power": f"{result.power:.5g}, about the offset",
+        "Drift": result.drift_db is not None and f"{result.drift_db:.1f} dB between the loudest part and the quietest",
+        "Correlation": result.correlation and f"{result.correlation:.3f} between neighbours; 0 in white noise",
+        "Kurtosis": result.kurtosis and f"{result.kurtosis:.2f}; {2 if result.is_complex else 3} in Gaussian noise",
+        "Clipping": f"{result.clipped:.2%} of samples" if result.clipped.value else "none",
+        "Picture": result.plot,
+    }
+    _print_lines(lines)

@@ -1,51 +1,68 @@
 """Write scores and decisions as they come. The file appears only once it is whole."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow
 import pyarrow.csv
 from numpy.lib import format as npy
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.arrays import Array, chunks
+from npopt.recordings import RowReader
 from npopt.store.files import writing_whole
 
 _ROW = np.dtype([("score", "<f4"), ("detected", "?")])
+_SKIPPED = np.array((np.nan, False), _ROW)
+
+
+def _write_csv(file: BinaryIO, numbers: Array, scores: Array, detected: Array) -> None:
+    write_columns(file, {"row": numbers, "score": scores, "detected": detected.view(np.int8)})
+
+
+def write_columns(file: BinaryIO, columns: Mapping[str, Any]) -> None:
+    pyarrow.csv.write_csv(pyarrow.table(columns), file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+class _ArrayWriter:
+    """An array has no row numbers, so each skipped row keeps its place with a score of NaN."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._rows = file, 0
+        self.write_header()
+
+    def write_header(self) -> None:
+        """NumPy pads the header so that a longer first axis still fits in it."""
+        self._file.seek(0)
+        npy.write_array_header_1_0(self._file, {"descr": _ROW.descr, "fortran_order": False, "shape": (self._rows,)})
+
+    def skip_to(self, row: int) -> None:
+        for piece in chunks(row - self._rows, 1):
+            self._file.write(_SKIPPED.tobytes() * (piece.stop - piece.start))
+        self._rows = row
+
+    def write(self, numbers: Array, scores: Array, detected: Array) -> None:
+        self.skip_to(int(numbers[0]))
+        rows: Array = np.rec.fromarrays([scores, detected], _ROW)
+        if (spanned := int(numbers[-1]) + 1 - self._rows) > len(rows):
+            rows, scored = np.full(spanned, _SKIPPED), rows
+            rows[numbers - self._rows] = scored
+        self._file.write(rows.tobytes())
+        self._rows += spanned
 
 
 @contextmanager
-def decisions_file(path: Path) -> Iterator[Callable[[Array, Array], None]]:
-    as_text = path.suffix.lower() == ".csv"
-    if not as_text and path.suffix.lower() != ".npy":
-        raise InputError(f"--out {path}: end the name in .csv or .npy.")
-    rows = 0
+def decisions_file(path: Path, reader: RowReader) -> Iterator[Callable[[Array, Array, Array], None]]:
+    """Yields what takes the numbers of some of the reader's rows, their scores and their decisions."""
     with writing_whole(path) as file:
-
-        def write_npy_header() -> None:
-            """NumPy pads the header so that a longer first axis still fits in it."""
-            npy.write_array_header_1_0(file, {"descr": _ROW.descr, "fortran_order": False, "shape": (rows,)})
-
-        def write(scores: Array, detected: Array) -> None:
-            nonlocal rows
-            if as_text:
-                columns = {
-                    "row": np.arange(rows, rows + len(scores)),
-                    "score": scores,
-                    "detected": detected.view(np.int8),
-                }
-                pyarrow.csv.write_csv(pyarrow.table(columns), file, pyarrow.csv.WriteOptions(include_header=False))
-            else:
-                file.write(np.rec.fromarrays([scores, detected], _ROW).tobytes())
-            rows += len(scores)
-
-        if as_text:
+        if path.suffix.lower() == ".csv":
             file.write(b"row,score,detected\n")
+            yield partial(_write_csv, file)
         else:
-            write_npy_header()
-        yield write
-        if not as_text:
-            file.seek(0)
-            write_npy_header()
+            writer = _ArrayWriter(file)
+            yield writer.write
+            writer.skip_to(reader.count)
+            writer.write_header()

@@ -1,124 +1,211 @@
 """`npopt detect`: run a detector over a recording whose noise power is known, never assumed."""
 
 import math
-import os
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from npopt.arrays import Array
 from npopt.detector.decisions import decisions_file
-from npopt.detector.model import Detector
-from npopt.detector.power import PowerMeter, measure_noise
-from npopt.detector.recording import Recording
+from npopt.detector.events import SIGMF_ENDING, events_file, refuse_other_metadata
+from npopt.detector.feeding import row_reader, row_shape
+from npopt.detector.level import SetDetector
+from npopt.detector.model import Detector, Facts
+from npopt.detector.noise_check import check_noise, set_for_noise
+from npopt.detector.offset import given_offset
+from npopt.detector.outputs import PICTURE_ENDINGS, Name, checked_ending, named_after, refuse_overwriting
+from npopt.detector.power import PowerMeter
+from npopt.detector.reading import Reading
+from npopt.detector.timeline import Timeline
 from npopt.errors import InputError
 from npopt.intervals import Estimate, proportion
 from npopt.progress import Progress
+from npopt.recordings import ReadOptions, Recording, RowReader, Rows, open_recordings
 
 # Data are refused when they are below this share of the stated noise by this many standard errors.
 WEAK_SHARE, WEAK_DEVIATIONS = 0.9, 4
-MOST_NOISE_ERROR_DB = 0.25
-ALARMING_EXCESS = 2
 
 
 @dataclass(frozen=True)
-class Detections:
-    """Powers are for one sample, real or complex, in the recording's own units."""
+class Detections(Reading):
+    """Powers are for one sample, real or complex, about the offset and in the recording's own units.
+
+    `rows` counts those that were scored. `pfa` is the model's, which holds only in its own noise: `noise_matches` is
+    False, and `mismatch` says why, where the noise is plainly another, and None where that could not be told.
+    """
 
     rows: int
     detections: int
     detection_rate: Estimate
     pfa: float
+    noise_matches: bool | None
+    mismatch: str | None
     data_power: Estimate
     noise_power: float
+    noise_read_as: str | None
     out: Path
+    events: int | None
+    events_out: Path | None
+    plot: Path | None
+
+
+class _Outputs(NamedTuple):
+    decisions: Path
+    events: Path | None
+    plot: Path | None
+    event_gap: int
 
 
 def detect(
-    model: str | os.PathLike[str],
-    data: str | os.PathLike[str],
+    model: Name,
+    data: Name,
     *,
     noise_power: float | None = None,
-    noise: str | os.PathLike[str] | None = None,
-    out: str | os.PathLike[str] | None = None,
+    noise: Name | None = None,
+    offset: complex | None = None,
+    out: Name | None = None,
+    events: Name | None = None,
+    event_gap: int = 0,
+    plot: Name | None = None,
+    format: str | None = None,
+    variable: str | None = None,
+    noise_variable: str | None = None,
+    axis: int | None = None,
+    channel: int | None = None,
+    rate_hz: float | None = None,
     progress: Progress | None = None,
 ) -> Detections:
-    """Write a score and a decision for each row of `data`.
+    """Write a score and a decision for each row of a recording.
 
-    Give the noise's mean power in one sample, or a noise-only recording, or use a calibrated model.
+    Args:
+        model: A detector from `export_detector` or `calibrate`. A calibrated one needs no noise power.
+        data: The recording, or "-" for standard input.
+        noise_power: The mean of |sample − offset|² in noise alone, in the recording's units.
+        noise: A noise-only recording, to measure the power and the offset from instead.
+        offset: The DC offset to remove, in place of the one that is found.
+        out: The decisions, as .csv or .npy. By default DATA.detections.csv.
+        events: Where to write runs of alarms too, as .csv or .sigmf-meta.
+        event_gap: The most rows without an alarm inside one event.
+        plot: Where to draw the score against time, as .png, .pdf or .svg.
+        format: The type of raw samples, such as "cu8" or "rf32_le".
+        variable: The array to read, in a file that holds several.
+        noise_variable: The same for `noise`, if it differs.
+        axis: The axis of an array along which time runs.
+        channel: The one channel to read, from 0.
+        rate_hz: Samples a second, in place of what the file says.
+        progress: Told of progress and warnings.
+
+    Example:
+        >>> found = detect("detector.onnx", "capture.cu8", noise="quiet.cu8", events="events.csv")
+        >>> print(found.detections, found.events, found.noise_matches)
     """
     detector, progress = Detector.load(Path(model)), progress or Progress()
-    facts, recording = detector.facts, Recording(Path(data), detector.facts, progress)
-    out = Path(out) if out else Path(f"{data}.detections.csv")
-    if out.resolve() in [Path(source).resolve() for source in (model, data, noise) if source]:
-        raise InputError(f"--out {out} is one of the inputs; choose another name.")
+    facts, options = detector.facts, ReadOptions(format, variable, axis, channel, rate_hz)
+    _check_noise_options(facts, noise_power, noise, noise_variable)
+    noise_options = replace(options, variable=noise_variable or variable, variable_flag="--noise-variable")
+    files = [(data, options)] + ([] if noise is None else [(noise, noise_options)])
+    with open_recordings(files, row_shape(facts), progress, first_once=True) as recordings:
+        outputs = _checked_outputs(Path(model), recordings, out, events, plot, event_gap)
+        reader, *others = (row_reader(recording, facts, progress) for recording in recordings)
+        surveys = [(each, each.survey()) for each in (reader, *others)]
+        ready = set_for_noise(detector, surveys, noise_power, None if offset is None else given_offset(offset, reader))
+        check, meter = check_noise(ready, surveys), PowerMeter(reader.recording.name, facts)
+        del surveys
+        detections, event_count = _write(ready, reader, meter, outputs)
+    if doubt := ready.level.offset.doubt:
+        progress.warn(f"In {reader.recording.name}, {doubt}.")
+    if check.mismatch:
+        progress.warn(f"{check.mismatch}. So its P_FA is unknown; see `npopt inspect` and `npopt calibrate`.")
+    if facts.fading_snr_db is not None and meter.peak > ready.level.feature_power * 10 ** (facts.fading_snr_db / 10):
+        progress.warn(f"Some rows are over {facts.fading_snr_db:.0f} dB above the noise, where this detector can miss.")
+    return Detections(
+        **vars(Reading.of(reader, ready.level.offset)),
+        rows=meter.rows,
+        detections=detections,
+        detection_rate=proportion(detections, meter.rows),
+        pfa=facts.pfa,
+        noise_matches=check.matches,
+        mismatch=check.mismatch,
+        data_power=Estimate(*(end * reader.parts for end in meter.feature_power())),
+        noise_power=ready.level.feature_power * reader.parts,
+        noise_read_as=others[0].recording.read_as if others else None,
+        out=outputs.decisions,
+        events=event_count,
+        events_out=outputs.events,
+        plot=outputs.plot,
+    )
+
+
+def _check_noise_options(facts: Facts, noise_power: float | None, noise: Name | None, variable: str | None) -> None:
     if noise_power is not None and noise is not None:
         raise InputError("Give --noise-power or --noise, not both.")
+    if variable is not None and noise is None:
+        raise InputError("--noise-variable chooses an array in the file of --noise. Give that too.")
     if noise_power is not None and not 0 < noise_power < math.inf:
         raise InputError(f"--noise-power {noise_power:g}: give a positive power, in linear units and not in dB.")
-    known = (
-        _upper_noise_power(detector, Recording(Path(noise), facts, progress))
-        if noise
-        else facts.calibrated_feature_power
-    )
-    if noise_power is None and known is None:
+    if noise_power is None and noise is None and facts.calibrated_feature_power is None:
         raise InputError(
             "The threshold depends on the noise power, which npopt never assumes. Give --noise-power P (the mean "
             "of |sample|² in noise alone) or --noise FILE (a noise-only recording), or run `npopt calibrate` first."
         )
 
-    def feature_power() -> float:
-        return noise_power / recording.features_per_sample if noise_power else known or math.nan
 
-    meter, detections = PowerMeter(recording), 0
-    with decisions_file(out) as write:
-        for block in recording.blocks("Detecting"):
-            meter.add(block)
-            scores = _scores(detector, block, feature_power())
-            if not np.isfinite(scores).all():
-                row = meter.rows - len(block) + int(np.argmin(np.isfinite(scores)))
-                raise InputError(f"{data}, row {row} (counting from 0): the values overflow. Check the noise power.")
-            detected = detector.decide(scores)
-            detections += int(detected.sum())
-            write(scores, detected)
-        per_sample = recording.features_per_sample
-        power = Estimate(*(end * per_sample for end in meter.feature_power()))
-        stated = feature_power() * per_sample
-        if meter.feature_power(WEAK_DEVIATIONS).high < WEAK_SHARE * feature_power():
-            raise InputError(
-                f"{data} has a power of {power:.4g}, which is {10 * math.log10(stated / power.value):.1f} dB below "
-                f"the stated noise power of {stated:.4g}. Signal only adds power, so check the units and the gain."
-            )
-    if facts.fading_snr_db is not None and meter.peak > feature_power() * 10 ** (facts.fading_snr_db / 10):
-        progress.warn(f"Some rows are over {facts.fading_snr_db:.0f} dB above the noise, where this detector can miss.")
-    return Detections(meter.rows, detections, proportion(detections, meter.rows), facts.pfa, power, stated, out)
-
-
-def _upper_noise_power(detector: Detector, recording: Recording) -> float:
-    """The top of the interval, since too low a noise power raises P_FA and too high a one only lowers it."""
-    meter = measure_noise(recording)
-    power = meter.feature_power()
-    error_db = 10 * math.log10(power.high / power.value)
-    if error_db > MOST_NOISE_ERROR_DB:
-        needed = math.ceil(1.1 * meter.rows * (error_db / MOST_NOISE_ERROR_DB) ** 2)
-        raise InputError(
-            f"The {meter.rows:_} rows of {recording.path} fix the noise power only to {error_db:.2f} dB. "
-            f"Record about {needed:_} rows, to reach {MOST_NOISE_ERROR_DB} dB."
-        )
-    false_alarms = sum(
-        int(detector.decide(_scores(detector, block, power.high)).sum()) for block in recording.blocks("Checking it")
+def _checked_outputs(
+    model: Path, recordings: list[Recording], out: Name | None, events: Name | None, plot: Name | None, event_gap: int
+) -> _Outputs:
+    if event_gap < 0 or (event_gap and not events):
+        raise InputError(f"--event-gap {event_gap}: give a number of rows, 0 or more, together with --events FILE.")
+    outputs = _Outputs(
+        checked_ending("--out", out or f"{named_after(recordings[0])}.detections.csv", (".csv", ".npy")),
+        checked_ending("--events", events, (".csv", SIGMF_ENDING)) if events else None,
+        checked_ending("--plot", plot, PICTURE_ENDINGS) if plot else None,
+        event_gap,
     )
-    if (rate := proportion(false_alarms, meter.rows)).low > ALARMING_EXCESS * detector.facts.pfa:
+    inputs = [model, *(file for recording in recordings for file in recording.files)]
+    refuse_overwriting({"--out": outputs.decisions, "--events": outputs.events, "--plot": outputs.plot}, inputs)
+    if outputs.events:
+        refuse_other_metadata(outputs.events)
+    return outputs
+
+
+def _scored(ready: SetDetector, reader: RowReader, meter: PowerMeter) -> Iterator[tuple[Rows, Array]]:
+    name, feature_power = reader.recording.name, ready.level.feature_power
+    for rows in reader.rows("Detecting"):
+        centred = ready.centred(rows.values)
+        meter.add(rows.numbers, centred)
+        scores = ready.score(rows.values, centred)
+        if not np.isfinite(scores).all():
+            row = rows.numbers[np.argmin(np.isfinite(scores))]
+            raise InputError(f"{name}, row {row} (counting from 0): the values overflow. Check the type and the power.")
+        yield rows, scores
+    if meter.feature_power(WEAK_DEVIATIONS).high < WEAK_SHARE * feature_power:
+        power, stated = Estimate(*(end * reader.parts for end in meter.feature_power())), feature_power * reader.parts
         raise InputError(
-            f"{recording.path} sets off the detector at a rate of {rate:.2g}, against a P_FA of "
-            f"{detector.facts.pfa:g}. It holds signals, or noise of another kind: see `npopt calibrate`."
+            f"{name} has a power of {power:.4g} about its offset, which is {10 * math.log10(stated / power.value):.1f} "
+            f"dB below the stated noise power of {stated:.4g}. Signal only adds power, so check the units and the gain."
         )
-    return power.high
 
 
-def _scores(detector: Detector, block: Array, feature_power: float) -> Array:
-    """This rescales the block in place, to the noise power that the model takes."""
-    with np.errstate(over="ignore"):
-        block *= math.sqrt(detector.facts.feature_power / feature_power) / detector.input_scale
-        return detector.score(block)
+def _write(ready: SetDetector, reader: RowReader, meter: PowerMeter, outputs: _Outputs) -> tuple[int, int | None]:
+    """The numbers of detections and of events. No file appears unless the whole recording passes."""
+    detections, extremes = 0, Timeline(2, np.maximum, -math.inf)
+    with ExitStack() as files:
+        write = files.enter_context(decisions_file(outputs.decisions, reader))
+        events = files.enter_context(events_file(outputs.events, reader, outputs.event_gap)) if outputs.events else None
+        for rows, scores in _scored(ready, reader, meter):
+            detected = ready.unit.decide(scores)
+            detections += int(detected.sum())
+            write(rows.numbers, scores, detected)
+            if events:
+                events.add(rows, scores, detected)
+            if outputs.plot:
+                extremes.add(rows.places(rows.numbers)[0], scores, -scores)
+        if outputs.plot:
+            from npopt.detector.figures import draw_scores
+
+            draw_scores(outputs.plot, reader, extremes, ready.facts.threshold)
+    return detections, events.count if events else None

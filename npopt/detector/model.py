@@ -19,19 +19,33 @@ from npopt.results import Stored
 from npopt.store.files import write_whole
 from npopt.weights import Weights
 
-FORMAT = 1
+FORMAT = 2
 OPSET, IR_VERSION = 20, 9
 INPUT = "samples"
 _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "softplus": "Softplus", "gelu": "Gelu"}
 
+OFFSET, CENTRED = "input_offset", "centred_samples"
+
 Interval = tuple[float, float]
+
+
+class NoiseTraits(Stored):
+    """What the noise that a threshold was set for looks like, with and without a missed signal in it.
+
+    `shapes` holds the range of each of `traits.row_shapes`. Few rows of it have less power than `quiet_power`.
+    """
+
+    shapes: tuple[Interval, ...]
+    quiet_power: float
 
 
 class Facts(Stored):
     """Each field is one metadata entry, as JSON.
 
     `feature_power` is the scenario's mean noise power in one feature, and `power_deviation` the relative
-    deviation of one row's power. Calibrating on a recording sets the last two, and clears the P_D.
+    deviation of one row's power. `zero_mean_noise` is for a user's own scenario, whose class the file does not hold.
+    Calibrating on a recording sets the fields that say so, and measures the P_D again. The offset is one number, or
+    I and Q.
     """
 
     npopt_format: int = FORMAT
@@ -54,6 +68,9 @@ class Facts(Stored):
     fading_snr_db: float | None = None
     calibrated_feature_power: float | None = None
     calibration_rows: int | None = None
+    calibrated_offset: tuple[float, ...] | None = None
+    calibrated_traits: NoiseTraits | None = None
+    zero_mean_noise: bool | None = None
 
 
 def checked_model_path(path: str | os.PathLike[str]) -> Path:
@@ -94,11 +111,26 @@ def build_graph(weights: Weights) -> onnx.ModelProto:
     return helper.make_model(graph, producer_name="npopt", opset_imports=opsets, ir_version=IR_VERSION)
 
 
+def _set_offset(graph: onnx.GraphProto, facts: Facts) -> None:
+    """Make the graph start by subtracting the calibrated offset, if there is one, and undo any earlier such change."""
+    if graph.node[0].output[0] == CENTRED:
+        del graph.node[0]
+        graph.initializer.remove(next(each for each in graph.initializer if each.name == OFFSET))
+    first = CENTRED if facts.calibrated_offset else INPUT
+    for node in graph.node:
+        node.input[:] = [first if name in (INPUT, CENTRED) else name for name in node.input]
+    if parts := facts.calibrated_offset:
+        values = np.repeat(np.array(parts, np.float32), facts.features // len(parts))
+        graph.initializer.append(numpy_helper.from_array(values, OFFSET))
+        graph.node.insert(0, helper.make_node("Sub", [INPUT, OFFSET], [CENTRED]))
+
+
 class Detector:
     def __init__(self, graph: onnx.ModelProto, facts: Facts) -> None:
         """A copy of the graph, set to agree with the facts."""
         self.graph, self.facts = onnx.ModelProto(), facts
         self.graph.CopyFrom(graph)
+        _set_offset(self.graph.graph, facts)
         self.input_scale = math.sqrt(facts.feature_power / (facts.calibrated_feature_power or facts.feature_power))
         for constant in self.graph.graph.initializer:
             if constant.name in ("input_scale", "threshold"):

@@ -1,39 +1,52 @@
-"""The mean power of a recording, with an interval."""
+"""The mean power of a recording's rows, with an interval that allows for their dependence."""
 
 import math
 
 import numpy as np
 
 from npopt.arrays import Array
-from npopt.detector.recording import Recording
+from npopt.detector.model import Facts
+from npopt.detector.timeline import Timeline, jackknife_error
 from npopt.errors import InputError
 from npopt.intervals import Z95, Estimate
+from npopt.recordings import RowReader
+
+
+def row_powers(rows: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows, dtype=np.float64) / rows.shape[1])
 
 
 class PowerMeter:
-    def __init__(self, recording: Recording) -> None:
-        self.recording, self.rows = recording, 0
-        self._sum = self._sum_of_squares = self.peak = 0.0
+    """It takes rows whose offset is removed."""
 
-    def add(self, block: Array) -> None:
-        powers = np.einsum("ij,ij->i", block, block, dtype=np.float64) / block.shape[1]
-        self.rows += len(block)
+    def __init__(self, name: str, facts: Facts) -> None:
+        self._name, self._least_spread = name, facts.power_deviation
+        self._timeline = Timeline(2)
+        self.rows, self.peak = 0, 0.0
+
+    def add(self, numbers: Array, rows: Array) -> None:
+        powers = row_powers(rows)
+        self.rows += len(rows)
         self.peak = max(self.peak, float(powers.max()))
-        self._sum += float(powers.sum())
-        self._sum_of_squares += float(powers @ powers)
+        self._timeline.add(numbers, np.ones(len(rows)), powers)
 
     def feature_power(self, deviations: float = Z95) -> Estimate:
-        """A few rows can understate their own spread, so the scenario's is the least that is assumed."""
-        if self._sum == 0:
-            raise InputError(f"{self.recording.path} holds nothing but zeros.")
-        mean = self._sum / self.rows
-        spread = math.sqrt(max(self._sum_of_squares / self.rows / mean**2 - 1, self.recording.facts.power_deviation**2))
-        factor = math.exp(min(deviations * spread / math.sqrt(self.rows), 100))
+        """A few parts can understate their own spread, so that of the scenario's rows is the least that is assumed."""
+        counts, sums = self._timeline.parts()
+        mean = float(sums.sum() / self.rows)
+        if not math.isfinite(mean):
+            raise InputError(f"The power of {self._name} overflows. Check the type of its samples.")
+        if mean == 0:
+            raise InputError(f"{self._name} is constant: it holds nothing but zeros about its offset.")
+        error = self._least_spread / math.sqrt(self.rows)
+        if len(counts) > 1:
+            error = max(error, jackknife_error((sums.sum() - sums) / (self.rows - counts) / mean))
+        factor = math.exp(min(deviations * error, 100))
         return Estimate(mean, mean / factor, mean * factor)
 
 
-def measure_noise(recording: Recording) -> PowerMeter:
-    meter = PowerMeter(recording)
-    for block in recording.blocks("Measuring the noise"):
-        meter.add(block)
+def measure_noise(reader: RowReader, facts: Facts, offset: Array) -> PowerMeter:
+    meter = PowerMeter(reader.recording.name, facts)
+    for rows in reader.rows("Measuring the noise"):
+        meter.add(rows.numbers, rows.values - offset.astype(rows.values.dtype))
     return meter

@@ -1,77 +1,139 @@
-"""`npopt calibrate`: reset a threshold from real noise, assuming only that its rows are independent."""
+"""`npopt calibrate`: set a detector's offset, scale and threshold from real noise, and measure its P_D there."""
 
-import bisect
 import math
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import special
 
-from npopt.detector.model import Detector, checked_model_path
+from npopt.arrays import Array, chunks
+from npopt.detector.feeding import row_reader, row_shape, scenario_of
+from npopt.detector.level import Level, SetDetector
+from npopt.detector.model import FORMAT, Detector, checked_model_path
+from npopt.detector.offset import Offset, given_offset, offset_of_noise
+from npopt.detector.outputs import Name, refuse_overwriting
 from npopt.detector.power import measure_noise
-from npopt.detector.recording import Recording
+from npopt.detector.reading import Reading
+from npopt.detector.threshold import refuse_too_few, safe_threshold
+from npopt.detector.traits import describe_noise
 from npopt.errors import InputError
+from npopt.intervals import Estimate, proportion
 from npopt.progress import Progress
+from npopt.recordings import ReadOptions, RowReader, open_recordings
+from npopt.scenarios.base import linear
+from npopt.seeds import generator
 
-RISK = 0.05
+# P_D below this share of what it was is worth a warning.
+COLLAPSED_SHARE = 0.8
+_OUTDATED = dict.fromkeys(("measured_pfa", "measured_pfa_ci", "delta_pd", "delta_pd_ci"))
 
 
 @dataclass(frozen=True)
-class Calibrated:
-    """The true P_FA is at most `pfa_at_most` with 95% confidence, and at least `pfa_at_least` likewise."""
+class Calibrated(Reading):
+    """The true P_FA is at most `pfa_at_most` with 95% confidence, and at least `pfa_at_least` likewise.
+
+    `independent_rows` is what the rows are worth. `pd` is for the model's signal at `snr_db` in this noise, and None
+    for a user's own scenario. `former_pd` is what the model said before.
+    """
 
     rows: int
+    independent_rows: int
     noise_power: float
     threshold: float
     pfa: float
     pfa_at_least: float
     pfa_at_most: float
+    snr_db: float
+    pd: Estimate | None
+    former_pd: float | None
     out: Path
 
 
-def rows_needed(pfa: float) -> int:
-    return math.ceil(math.log(RISK) / math.log1p(-pfa))
-
-
-def safe_rank(rows: int, pfa: float) -> int:
-    """The greatest k for which the k-th highest noise score has a P_FA of `pfa` or less, but for the risk.
-
-    It fails when fewer than k of the scores lie above the true quantile, and that count is binomial.
-    """
-    return bisect.bisect_right(range(rows), RISK, key=lambda count: special.betaincc(count + 1, rows - count, pfa))
-
-
 def calibrate(
-    model: str | os.PathLike[str],
-    noise: str | os.PathLike[str],
+    model: Name,
+    noise: Name,
     *,
-    out: str | os.PathLike[str] | None = None,
+    out: Name | None = None,
+    offset: complex | None = None,
+    format: str | None = None,
+    variable: str | None = None,
+    axis: int | None = None,
+    channel: int | None = None,
     progress: Progress | None = None,
 ) -> Calibrated:
-    """Fit the model's input scale and threshold to a noise-only recording. By default it is rewritten."""
-    detector, out = Detector.load(Path(model)), checked_model_path(out or model)
-    pfa, recording = detector.facts.pfa, Recording(Path(noise), detector.facts, progress or Progress())
-    meter = measure_noise(recording)
-    rank = safe_rank(meter.rows, pfa)
-    if rank == 0:
-        raise InputError(
-            f"{noise} has {meter.rows:_} rows, and a P_FA of {pfa:g} needs at least {rows_needed(pfa):_}. "
-            "Record more, or pass this file to `npopt detect --noise`, which uses only its power."
-        )
-    feature_power = meter.feature_power().value
-    detector = detector.updated(calibrated_feature_power=feature_power)
-    highest = []
-    for block in recording.blocks("Scoring the noise"):
-        highest.append(detector.score(block))
-        # Trimmed only when it has doubled, so the time stays linear however large the rank.
-        if sum(map(len, highest)) > 2 * rank:
-            highest = [np.partition(np.concatenate(highest), -rank)[-rank:]]
-    threshold = float(np.partition(np.concatenate(highest), -rank)[-rank])
-    if not math.isfinite(threshold):
-        raise InputError(f"The values of {noise} overflow float32; scale the recording nearer to 1.")
-    outdated = dict.fromkeys(("measured_pfa", "measured_pfa_ci", "pd", "pd_ci", "delta_pd", "delta_pd_ci"))
-    detector.updated(threshold=threshold, calibration_rows=meter.rows, **outdated).save(out)
-    at_least, at_most = special.betaincinv(rank, meter.rows - rank + 1, [RISK, 1 - RISK]).tolist()
-    return Calibrated(meter.rows, feature_power * recording.features_per_sample, threshold, pfa, at_least, at_most, out)
+    """Make a detector take a recording's own units, and hold its P_FA in that noise.
+
+    Args:
+        model: A detector from `export_detector`, or one calibrated before.
+        noise: A noise-only recording, or "-" for standard input.
+        out: The new .onnx file. By default the model is rewritten.
+        offset: The DC offset to remove, in place of the noise's mean.
+        format: The type of raw samples, such as "cu8" or "rf32_le".
+        variable: The array to read, in a file that holds several.
+        axis: The axis of an array along which time runs.
+        channel: The one channel to read, from 0.
+        progress: Told of progress and warnings.
+
+    Example:
+        >>> found = calibrate("detector.onnx", "quiet.sigmf-meta", out="roof.onnx")
+        >>> print(found.pfa_at_most, found.pd)
+    """
+    detector, out, progress = Detector.load(Path(model)), checked_model_path(out or model), progress or Progress()
+    facts, options = detector.facts, ReadOptions(format, variable, axis, channel)
+    with open_recordings([(noise, options)], row_shape(facts), progress) as (recording,):
+        refuse_overwriting({"--out": out}, recording.files)
+        reader = row_reader(recording, facts, progress)
+        survey = reader.survey()
+        centre = offset_of_noise(survey, facts, reader) if offset is None else given_offset(offset, reader)
+        detector, level, rows = _at_level(detector, reader, survey, centre)
+        scores = (detector.score(each.values) for each in reader.rows("Scoring the noise"))
+        threshold = safe_threshold(recording.name, scores, rows, facts.pfa)
+    detector = detector.updated(threshold=threshold.value, calibration_rows=rows, npopt_format=FORMAT, **_OUTDATED)
+    ready = SetDetector(detector, level)
+    survey = ready.in_units(ready.centred(survey))
+    pd = _pd_in(survey, ready.unit, threshold.independent_rows)
+    measured = {"pd": pd and pd.value, "pd_ci": pd and pd.ci, "calibrated_traits": describe_noise(ready.unit, survey)}
+    detector.updated(**measured).save(out)
+    if pd and facts.pd and pd.high < COLLAPSED_SHARE * facts.pd:
+        progress.warn(f"P_D falls from {facts.pd:.3f} to {pd.value:.3f} in this noise. `npopt inspect` shows its kind.")
+    return Calibrated(
+        **vars(Reading.of(reader, centre)),
+        rows=rows,
+        independent_rows=threshold.independent_rows,
+        noise_power=level.feature_power * reader.parts,
+        threshold=threshold.value,
+        pfa=facts.pfa,
+        pfa_at_least=threshold.pfa_at_least,
+        pfa_at_most=threshold.pfa_at_most,
+        snr_db=facts.snr_db,
+        pd=pd,
+        former_pd=facts.pd,
+        out=out,
+    )
+
+
+def _at_level(detector: Detector, reader: RowReader, survey: Array, offset: Offset) -> tuple[Detector, Level, int]:
+    """The detector with the noise's offset and scale in its graph, those two, and the number of rows."""
+    facts, name = detector.facts, reader.recording.name
+    if len(survey) > 1 and (survey == survey[0]).all():
+        raise InputError(f"{name} is constant: every row is the same, so it is not noise.")
+    meter = measure_noise(reader, facts, offset.over(facts.features))
+    refuse_too_few(name, meter.rows, facts.pfa)
+    level, limits = Level(offset, meter.feature_power().value), np.finfo(np.float32)
+    if not float(limits.tiny) / float(limits.eps) < math.sqrt(level.feature_power) < float(limits.max * limits.eps):
+        raise InputError(f"The values of {name} are beyond float32, which a model takes; scale them nearer to 1.")
+    parts = tuple(offset.parts.tolist()) if offset.parts.any() else None
+    return detector.updated(calibrated_feature_power=level.feature_power, calibrated_offset=parts), level, meter.rows
+
+
+def _pd_in(noise: Array, detector: Detector, independent_rows: int) -> Estimate | None:
+    """With the scenario's signal added to each row of this noise, in the scenario's units."""
+    scenario, rng = scenario_of(detector.facts), generator(0, "signal in recorded noise")
+    if scenario is None:
+        return None
+    amplitude, hits = math.sqrt(linear(detector.facts.snr_db)), 0
+    for piece in chunks(*noise.shape):
+        signal = amplitude * scenario.signal(piece.stop - piece.start, rng)
+        hits += int(detector.decide(detector.score(noise[piece] + signal)).sum())
+    worth = min(len(noise), independent_rows)
+    return proportion(hits / len(noise) * worth, worth)

@@ -1,0 +1,133 @@
+"""The commands that read recordings. Like the others, each imports what it needs when it runs."""
+
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+
+def _number(text: str) -> complex:
+    try:
+        return complex(text.replace(" ", "").replace("i", "j"))
+    except ValueError:
+        raise BadParameter("write a number such as -4.1, or I and Q as 127.4+127.6j") from None
+
+
+Json = Annotated[bool, Option("--json", help="Print one JSON value and nothing else.")]
+Model = Annotated[str, Argument(metavar="FILE.onnx", help="A detector from `npopt export`.")]
+Format = Annotated[
+    str | None,
+    Option("--format", metavar="TYPE", help="For raw samples: cu8, cs8, cs16, cf32, or a SigMF type such as rf32_le."),
+]
+Variable = Annotated[str | None, Option(metavar="NAME", help="The array to read, in .mat, .npz or HDF5.")]
+Axis = Annotated[int | None, Option(metavar="K", help="The array's axis along which time runs, from 0.")]
+Channel = Annotated[int | None, Option(metavar="K", help="Read this channel or column alone, from 0.")]
+Rate = Annotated[float | None, Option("--rate", metavar="HZ", help="Samples a second, if the file does not say.")]
+Offset = Annotated[
+    complex | None, Option(parser=_number, metavar="X", help="The DC offset to remove. By default it is measured.")
+]
+_RECORDING = "SigMF, raw I/Q, WAV, MATLAB, HDF5, NumPy or CSV; - for standard input."
+
+
+def inspect(
+    file: Annotated[str, Argument(metavar="FILE", help=_RECORDING)],
+    plot: Annotated[
+        str | None, Option("--plot", "--out", metavar="FILE", help=".png, .pdf or .svg. By default NAME.inspect.png.")
+    ] = None,
+    no_plot: Annotated[bool, Option("--no-plot", help="Draw nothing.")] = False,
+    form: Format = None,
+    variable: Variable = None,
+    axis: Axis = None,
+    channel: Channel = None,
+    rate_hz: Rate = None,
+    as_json: Json = False,
+) -> None:
+    """Say what a recording holds, and draw it."""
+    from npopt.cli import detecting, terminal
+    from npopt.detector import inspection
+
+    with terminal.ProgressBar() as progress:
+        result = inspection.inspect(
+            file,
+            plot=False if no_plot else plot or True,
+            format=form,
+            variable=variable,
+            axis=axis,
+            channel=channel,
+            rate_hz=rate_hz,
+            progress=progress,
+        )
+    detecting.show_inspection(result, as_json)
+
+
+def detect(
+    model: Model,
+    data: Annotated[str, Argument(metavar="DATA", help=_RECORDING)],
+    noise_power: Annotated[float | None, Option(help="The mean of |sample − offset|² in noise. Not in dB.")] = None,
+    noise: Annotated[str | None, Option(metavar="FILE", help="A noise-only recording to measure it from.")] = None,
+    offset: Offset = None,
+    out: Annotated[str | None, Option(metavar="FILE", help=".csv or .npy. By default DATA.detections.csv.")] = None,
+    events: Annotated[str | None, Option(metavar="FILE", help="Group alarms into events: .csv or .sigmf-meta.")] = None,
+    event_gap: Annotated[int, Option(metavar="ROWS", help="The most rows without an alarm inside one event.")] = 0,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw the score against time: .png, .pdf or .svg.")] = None,
+    form: Format = None,
+    variable: Variable = None,
+    noise_variable: Annotated[str | None, Option(metavar="NAME", help="The same for --noise, if it differs.")] = None,
+    axis: Axis = None,
+    channel: Channel = None,
+    rate_hz: Rate = None,
+    as_json: Json = False,
+) -> None:
+    """Score a recording, and write a decision for each row."""
+    from npopt.cli import detecting, terminal
+    from npopt.detector import detection
+
+    with terminal.ProgressBar() as progress:
+        result = detection.detect(
+            model,
+            data,
+            noise_power=noise_power,
+            noise=noise,
+            offset=offset,
+            out=out,
+            events=events,
+            event_gap=event_gap,
+            plot=plot,
+            format=form,
+            variable=variable,
+            noise_variable=noise_variable,
+            axis=axis,
+            channel=channel,
+            rate_hz=rate_hz,
+            progress=progress,
+        )
+    detecting.show_detections(result, as_json)
+
+
+def calibrate(
+    model: Model,
+    noise: Annotated[str, Argument(metavar="NOISE", help=f"Noise alone: {_RECORDING}")],
+    out: Annotated[str | None, Option(metavar="FILE.onnx", help="By default, the model is rewritten.")] = None,
+    offset: Offset = None,
+    form: Format = None,
+    variable: Variable = None,
+    axis: Axis = None,
+    channel: Channel = None,
+    as_json: Json = False,
+) -> None:
+    """Reset a detector's threshold from your own noise, and measure its P_D there."""
+    from npopt.cli import detecting, terminal
+    from npopt.detector import recalibration
+
+    with terminal.ProgressBar() as progress:
+        result = recalibration.calibrate(
+            model,
+            noise,
+            out=out,
+            offset=offset,
+            format=form,
+            variable=variable,
+            axis=axis,
+            channel=channel,
+            progress=progress,
+        )
+    detecting.show_calibration(result, as_json)

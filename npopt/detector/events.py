@@ -1,0 +1,134 @@
+"""Group alarms into events, and write them as CSV or as SigMF annotations."""
+
+import copy
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import pyarrow
+
+from npopt.arrays import Array
+from npopt.detector.decisions import write_columns
+from npopt.errors import InputError
+from npopt.recordings import Recording, RowReader, Rows
+from npopt.store.files import writing_whole
+
+SIGMF_ENDING = ".sigmf-meta"
+# Annotations are sorted in memory, and viewers stall long before this.
+MOST_ANNOTATIONS = 500_000
+_EVENT = np.dtype([("start", "i8"), ("stop", "i8"), ("capture", "i8"), ("capture_start", "i8"), ("peak", "f4")])
+
+
+class EventGrouper:
+    """Alarms of one capture join when at most `gap_rows` rows lie between them. `write` takes finished events."""
+
+    def __init__(self, reader: RowReader, gap_rows: int, write: Callable[[Array], None]) -> None:
+        self._gap_samples, self._write = gap_rows * reader.width, write
+        self._is_stream = reader.is_table
+        self._open = np.empty(0, _EVENT)
+        self.count = 0
+
+    def add(self, rows: Rows, scores: Array, detected: Array) -> None:
+        if not detected.any():
+            return
+        start, *capture = rows.places(rows.numbers[detected])
+        capture = [np.zeros_like(start)] * 2 if self._is_stream else capture
+        alarms = np.rec.fromarrays([start, start + rows.width, *capture, scores[detected]], _EVENT)
+        alarms = np.concatenate([self._open, alarms]).view(np.recarray)
+        apart = (alarms.start[1:] - alarms.stop[:-1] > self._gap_samples) | (np.diff(alarms.capture) != 0)
+        firsts = np.flatnonzero(np.concatenate([[True], apart]))
+        events = alarms[firsts]
+        events["stop"] = np.maximum.reduceat(alarms.stop, firsts)
+        events["peak"] = np.maximum.reduceat(alarms.peak, firsts)
+        self.count += len(events) - len(self._open)
+        self._write(events[:-1])
+        self._open = events[-1:]
+
+    def close(self) -> None:
+        self._write(self._open)
+
+
+def _times_s(recording: Recording, events: Array) -> Any:
+    if recording.rate_hz is None:
+        return pyarrow.nulls(len(events))
+    origins_s = 0.0 if recording.capture_times_s is None else recording.capture_times_s[events["capture"]]
+    return origins_s + (events["start"] - events["capture_start"]) / recording.rate_hz
+
+
+def _write_csv(file: BinaryIO, recording: Recording, events: Array) -> None:
+    columns = {
+        "first_sample": events["start"],
+        "samples": events["stop"] - events["start"],
+        "time_s": _times_s(recording, events),
+        "peak_score": events["peak"],
+        "capture": events["capture"],
+    }
+    write_columns(file, columns)
+
+
+def _metadata(path: Path, recording: Recording) -> dict[str, Any]:
+    """The recording's own, if it has any, pointing at its samples where SigMF can: in a file of the same folder."""
+    from sigmf import __specification__
+
+    plain = {"global": {"core:datatype": "cf32_le" if recording.is_complex else "rf32_le"}}
+    metadata = {"captures": [{"core:sample_start": 0}], "annotations": []} | copy.deepcopy(
+        dict(recording.sigmf or plain)
+    )
+    whole: Any = metadata["global"]
+    whole.setdefault("core:version", __specification__)
+    whole.pop("core:dataset", None)
+    if recording.rate_hz:
+        whole["core:sample_rate"] = recording.rate_hz
+    if recording.dataset and recording.dataset.parent.resolve() == path.parent.resolve():
+        whole["core:dataset"] = recording.dataset.name
+    else:
+        whole["core:metadata_only"] = True
+    return metadata
+
+
+def _annotated(path: Path, recording: Recording, events: Array) -> bytes:
+    from npopt.recordings.sigmf_files import first_index
+
+    metadata = _metadata(path, recording)
+    first = first_index(metadata)
+    metadata["annotations"] += [
+        {
+            "core:sample_start": first + start,
+            "core:sample_count": stop - start,
+            "core:label": "detection",
+            "core:comment": f"peak score {peak:.6g}",
+            "core:generator": "npopt",
+        }
+        for start, stop, _, _, peak in events.tolist()
+    ]
+    metadata["annotations"].sort(key=lambda annotation: annotation.get("core:sample_start", 0))
+    return json.dumps(metadata, indent=2).encode() + b"\n"
+
+
+def _keep(kept: list[Array], path: Path, events: Array) -> None:
+    kept[0] = np.concatenate([kept[0], events])
+    if len(kept[0]) > MOST_ANNOTATIONS:
+        raise InputError(f"--events {path}: over {MOST_ANNOTATIONS:_} events. Write them as .csv, or add --event-gap.")
+
+
+def refuse_other_metadata(path: Path) -> None:
+    if path.suffix.lower() == SIGMF_ENDING and path.exists() and path.with_suffix(".sigmf-data").exists():
+        raise InputError(f"--events {path} is the metadata of a recording; choose a new name.")
+
+
+@contextmanager
+def events_file(path: Path, reader: RowReader, gap_rows: int) -> Iterator[EventGrouper]:
+    as_sigmf, kept = path.suffix.lower() == SIGMF_ENDING, [np.empty(0, _EVENT)]
+    with writing_whole(path) as file:
+        if not as_sigmf:
+            file.write(b"first_sample,samples,time_s,peak_score,capture\n")
+        write = partial(_keep, kept, path) if as_sigmf else partial(_write_csv, file, reader.recording)
+        grouper = EventGrouper(reader, gap_rows, write)
+        yield grouper
+        grouper.close()
+        if as_sigmf:
+            file.write(_annotated(path, reader.recording, kept[0]))

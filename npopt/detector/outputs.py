@@ -1,0 +1,38 @@
+"""The names of the files that a command will write, checked before any work is done."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from npopt.errors import InputError
+from npopt.recordings import Recording
+from npopt.recordings.opening import is_pipe
+
+Name = str | os.PathLike[str]
+PICTURE_ENDINGS = (".png", ".pdf", ".svg")
+
+
+def named_after(recording: Recording) -> Path:
+    """Where to start the name of an output that the user did not name."""
+    return Path("stdin") if is_pipe(recording.files[0]) else Path(recording.name)
+
+
+def checked_ending(option: str, name: Name, endings: Sequence[str]) -> Path:
+    path = Path(name)
+    if path.suffix.lower() not in endings or path.is_dir():
+        raise InputError(f"{option} {path}: name a file that ends in {' or '.join(endings)}.")
+    return path
+
+
+def _same(first: Path, second: Path) -> bool:
+    return first.samefile(second) if first.exists() and second.exists() else first.resolve() == second.resolve()
+
+
+def refuse_overwriting(outputs: Mapping[str, Path | None], inputs: Iterable[Path]) -> None:
+    """`outputs` maps each option to its file. Links count as what they lead to."""
+    taken = dict.fromkeys(inputs, "one of the inputs")
+    for option, path in outputs.items():
+        if path is not None:
+            if clashes := [role for other, role in taken.items() if _same(path, other)]:
+                raise InputError(f"{option} {path} is {clashes[0]}; choose another name.")
+            taken[path] = f"also the file of {option}"

@@ -1,0 +1,99 @@
+"""Tell whether rows are plainly not the noise that a threshold was set for.
+
+Signals only add power, and the rows in which one is detected are left out. So what is compared is the shape of the
+other rows, whatever their power, and the share of rows that are too quiet. Rows here are in the scenario's units.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.detector.feeding import scenario_of
+from npopt.detector.model import Detector, NoiseTraits
+from npopt.detector.power import row_powers
+from npopt.intervals import proportion
+from npopt.scenarios.base import linear
+from npopt.seeds import generator
+
+LAGS = 4
+# Each of these alone about doubles the energy detector's P_FA of 1e-6, at n = 16.
+TOLERATED_CORRELATION, TOLERATED_KURTOSIS_SHARE = 0.12, 0.1
+DEVIATIONS = 4
+# The margin is for a noise power that is stated up to 1 dB too high, which is safe.
+QUIET_SHARE, QUIET_MARGIN, TOLERATED_QUIET_SHARE = 0.05, 0.8, 0.1
+LEAST_ROWS, SAMPLED_ROWS, SAMPLED_VALUES = 30, 512, 1 << 17
+# Missed signals change a row's shape most at about the test SNR, and below it they are missed most often.
+MISSED_SNRS_DB = (-3, 0)
+
+
+def _sampled(rows: Array) -> Array:
+    return rows[:: math.ceil(len(rows) / max(SAMPLED_VALUES // rows.shape[1], SAMPLED_ROWS))]
+
+
+def row_shapes(rows: Array) -> Array:
+    """Each row's log kurtosis, then its correlation at each lag, as [1 + lags, rows]."""
+    powers = row_powers(rows)
+    unit = rows[powers > 0] / np.sqrt(powers[powers > 0, None])
+    lags = range(1, min(LAGS + 1, rows.shape[1]))
+    return np.array([np.log(row_powers(unit * unit)), *((unit[:, k:] * unit[:, :-k]).mean(axis=1) for k in lags)])
+
+
+def _undetected_shapes(detector: Detector, rows: Array) -> tuple[Array, Array] | None:
+    """The mean of each shape, and how far from it chance can reach."""
+    shapes = row_shapes(rows[~detector.decide(detector.score(rows))])
+    if shapes.shape[1] < LEAST_ROWS:
+        return None
+    return shapes.mean(axis=1), DEVIATIONS * shapes.std(axis=1) / math.sqrt(shapes.shape[1])
+
+
+def describe_noise(detector: Detector, noise: Array) -> NoiseTraits | None:
+    noise, facts = _sampled(noise), detector.facts
+    mixes: list[Array] = [noise]
+    if scenario := scenario_of(facts):
+        signal = scenario.signal(len(noise), generator(0, "missed signals"))
+        mixes += [noise + np.sqrt(linear(facts.snr_db + step_db)) * signal for step_db in MISSED_SNRS_DB]
+    found = [each for rows in mixes if (each := _undetected_shapes(detector, rows))]
+    if not found:
+        return None
+    means = np.array([mean for mean, _ in found])
+    # The noise's own mean is what most data are compared with, so it alone is widened by its error.
+    lows, highs = means.min(axis=0) - found[0][1] / 2, means.max(axis=0) + found[0][1] / 2
+    quiet_power = QUIET_MARGIN * float(np.quantile(row_powers(noise), QUIET_SHARE))
+    return NoiseTraits(shapes=tuple(zip(lows.tolist(), highs.tolist(), strict=True)), quiet_power=quiet_power)
+
+
+def expected_traits(detector: Detector) -> NoiseTraits | None:
+    """None where the file does not tell what its noise is like."""
+    facts = detector.facts
+    if facts.calibration_rows is not None:
+        return facts.calibrated_traits
+    if scenario := scenario_of(facts):
+        rows = max(SAMPLED_VALUES // facts.features, SAMPLED_ROWS)
+        return describe_noise(detector, scenario.sample(rows, 0.0, generator(0, "expected noise")))
+    return None
+
+
+def _shape_fault(means: Array, reaches: Array, expected: Sequence[tuple[float, float]]) -> str | None:
+    nearest = np.clip(means, *np.array(expected).T)
+    tolerated = np.array([TOLERATED_KURTOSIS_SHARE] + [TOLERATED_CORRELATION] * (len(means) - 1))
+    # Lighter tails only lower P_FA.
+    gaps = np.concatenate([means[:1] - nearest[:1], np.abs(means - nearest)[1:]])
+    worst = int(np.argmax(excess := gaps - tolerated - reaches))
+    if excess[worst] <= 0:
+        return None
+    if worst == 0:
+        return f"its rows have {math.exp(gaps[0]):.2f} times the kurtosis"
+    return f"its correlation at lag {worst} is {means[worst]:.2f}, against {nearest[worst]:.2f}"
+
+
+def differences(detector: Detector, expected: NoiseTraits, rows: Array) -> list[str] | None:
+    """In words, or None if too few rows are free of detections to tell."""
+    rows, faults = _sampled(rows), []
+    quiet = proportion(int(np.sum(row_powers(rows) < expected.quiet_power)), len(rows))
+    if quiet.low > TOLERATED_QUIET_SHARE:
+        faults.append(f"{quiet.value:.0%} of its rows are quieter than {1 - QUIET_SHARE:.0%} should be")
+    if (shapes := _undetected_shapes(detector, rows)) is None:
+        return faults or None
+    return [fault for fault in (_shape_fault(*shapes, expected.shapes), *faults) if fault]

@@ -1,0 +1,8 @@
+"""Users' recordings, in the formats that receivers write: as samples with positions, or cut into rows."""
+
+from npopt.recordings.opening import open_recordings
+from npopt.recordings.recording import Block, Recording
+from npopt.recordings.request import ReadOptions, RowShape
+from npopt.recordings.rows import RowReader, Rows
+
+__all__ = ["Block", "ReadOptions", "Recording", "RowReader", "RowShape", "Rows", "open_recordings"]

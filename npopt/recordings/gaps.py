@@ -1,0 +1,59 @@
+"""Find where a receiver gave no samples: NaNs, and stretches of zeros."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.recordings.recording import Block
+
+# Noise that spans few counts is zero now and then, and noise below one count for hundreds of samples on end. So a
+# stretch is a run of the first of these lengths that the recording's shorter runs do not lead up to.
+STRETCHES = (8, 64, 512, 4096)
+# A run is about as likely as two of half its length together: under one in 1e8 samples, if those are this rare.
+RARE = 1e-4
+
+
+class Gaps(NamedTuple):
+    """Masks in the shape of a block's samples. None stands for one that is false throughout."""
+
+    not_finite: Array | None
+    dropped: Array | None
+
+
+def _shortest_stretch(lengths: Array, samples: int) -> int:
+    for stretch in STRETCHES[:-1]:
+        # Long runs come from spells of weak noise, and fall off too slowly for the reckoning above.
+        least, allowed = (stretch // 2, RARE * samples) if stretch == STRETCHES[0] else (stretch // 4, 1)
+        if np.count_nonzero((lengths >= least) & (lengths < stretch)) <= allowed:
+            return stretch
+    return STRETCHES[-1]
+
+
+def _dropped(before: Array, samples: Array, after: Array) -> Array | None:
+    """Which samples lie in a stretch of zeros. `before` and `after` mark the zeros among their neighbours."""
+    zeros = np.flatnonzero(np.concatenate([before, samples.reshape(-1) == 0, after]))
+    lengths = np.diff(np.flatnonzero(np.diff(zeros, prepend=-2, append=-2) != 1))
+    stretches = lengths >= _shortest_stretch(lengths, samples.size)
+    if not stretches.any():
+        return None
+    mask = np.zeros(len(before) + samples.size + len(after), bool)
+    mask[zeros[np.repeat(stretches, lengths)]] = True
+    return mask[len(before) : len(before) + samples.size].reshape(samples.shape)
+
+
+def with_gaps(blocks: Iterable[Block]) -> Iterator[tuple[Block, Gaps]]:
+    """Each block is held until the next is read, because a stretch can run on into it."""
+    before = nothing = np.zeros(0, bool)
+    for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
+        assert block is not None
+        flat, after = block.samples.reshape(-1), nothing
+        adjoins = following is not None and following.start == block.start + flat.size
+        if following is not None and adjoins:
+            after = following.samples.reshape(-1)[: STRETCHES[-1]] == 0
+        dropped = _dropped(before, block.samples, after)
+        before = flat[-STRETCHES[-1] :] == 0 if adjoins else nothing
+        is_finite = np.isfinite(flat.view(flat.real.dtype)).all()
+        yield block, Gaps(None if is_finite else ~np.isfinite(block.samples), dropped)

@@ -1,0 +1,45 @@
+"""MATLAB files up to version 7, whose variables are under 2 GB and can only be read whole."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy.io import matlab
+
+from npopt.arrays import Array
+from npopt.recordings.axes import array_recording
+from npopt.recordings.hdf5 import open_hdf5
+from npopt.recordings.recording import Recording
+from npopt.recordings.request import Request
+from npopt.recordings.variables import choose_array, in_memory, is_numeric, stated_rate_hz
+
+_NUMERIC_CLASSES = {"double", "single", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))}
+
+
+def _fields(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    """The arrays of numbers in a struct, at any depth."""
+    if isinstance(value, np.ndarray) and is_numeric(value.dtype):
+        yield name, value
+    elif isinstance(value, np.ndarray) and value.dtype.names and value.size == 1:
+        for field in value.dtype.names:
+            yield from _fields(f"{name}.{field}", value[field].item())
+
+
+def open_matlab(request: Request) -> Recording:
+    if h5py.is_hdf5(request.path):
+        return open_hdf5(request)
+    with request.parsing("MATLAB"), request.path.open("rb") as file:
+
+        def load(name: str) -> Any:
+            return fields[name] if name in fields else matlab.loadmat(file, variable_names=[name])[name]
+
+        listed = matlab.whosmat(file)
+        fields: dict[str, Array] = {}
+        for struct in (name for name, _, kind in listed if kind == "struct"):
+            fields.update(_fields(struct, load(struct)))
+        shapes = {name: shape for name, shape, kind in listed if kind in _NUMERIC_CLASSES}
+        shapes |= {name: values.shape for name, values in fields.items()}
+        chosen = choose_array(request, shapes)
+        variable, rate_hz = in_memory(load(chosen)), stated_rate_hz(shapes, load)
+    return array_recording(request, variable, "mat", f"MATLAB, {chosen}", rate_hz, by_columns=True)

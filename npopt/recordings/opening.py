@@ -1,0 +1,177 @@
+"""Tell a file's format from what it says of itself, or from its name, and never from its samples."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+
+from npopt.errors import InputError
+from npopt.progress import Progress
+from npopt.recordings.datatypes import Datatype, datatype_named, datatype_of_ending
+from npopt.recordings.raw import open_raw, open_raw_pipe
+from npopt.recordings.recording import Recording
+from npopt.recordings.request import ReadOptions, Request, RowShape
+
+STANDARD_INPUT, STANDARD_INPUT_PATH = "-", Path("/dev/stdin")
+# Each reader is imported when it is needed, since its library takes longer to load than a small file to read.
+_READERS = {
+    "csv": "table.open_table",
+    "hdf5": "hdf5.open_hdf5",
+    "mat": "matlab.open_matlab",
+    "npy": "numpy_files.open_npy",
+    "npz": "numpy_files.open_npz",
+    "sigmf": "sigmf_files.open_sigmf_archive",
+    "sigmf pair": "sigmf_files.open_sigmf",
+    "wav": "wav.open_wav",
+}
+_ENDINGS = {
+    "csv": (".csv", ".tsv", ".txt"),
+    "hdf5": (".h5", ".hdf5", ".hdf"),
+    "mat": (".mat",),
+    "npy": (".npy",),
+    "npz": (".npz",),
+    "sigmf": (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip"),
+    "sigmf pair": (".sigmf-meta", ".sigmf-data"),
+    "wav": (".wav", ".rf64"),
+}
+_SIGNATURES = {
+    "hdf5": rb"\x89HDF\r\n\x1a\n",
+    "mat": rb"MATLAB \d\.\d MAT-file",
+    "npy": rb"\x93NUMPY",
+    "npz": rb"PK\x03\x04.{26}[^\0]*\.npy",
+    "sigmf": rb".{257}ustar",
+    "wav": rb"(RIFF|RF64|BW64)....WAVE",
+}
+SIGNATURE_BYTES = 512
+_FORMATS = "cu8, cs8, cs16, cf32, or any SigMF datatype such as ci16_be, rf32_le (real floats) or cf64_le; csv for text"
+
+Format = str | Datatype
+
+
+def _given_format(name: str | None) -> Format | None:
+    if name is None or name.lower() in _READERS:
+        return name and name.lower()
+    if datatype := datatype_named(name):
+        return datatype
+    raise InputError(f"--format {name}: use {_FORMATS}.")
+
+
+def _signed_format(opening: bytes) -> str | None:
+    return next((form for form, pattern in _SIGNATURES.items() if re.match(pattern, opening, re.DOTALL)), None)
+
+
+def is_pipe(path: Path) -> bool:
+    return path == STANDARD_INPUT_PATH or not path.is_file()
+
+
+def _own_format(path: Path) -> Format | None:
+    """What a file's first bytes or its name say that it is. A pipe can be read only once, so its name alone counts."""
+    named = next((form for form, endings in _ENDINGS.items() if path.name.lower().endswith(endings)), None)
+    if not is_pipe(path) and not (named or "").startswith("sigmf"):
+        with path.open("rb") as file:
+            named = _signed_format(file.read(SIGNATURE_BYTES)) or named
+    return named or datatype_of_ending(path.suffix)
+
+
+def _located(name: str) -> Path:
+    path = Path(name)
+    if name == STANDARD_INPUT:
+        if sys.stdin is None or sys.stdin.isatty():
+            raise InputError("Nothing is piped to standard input. Name a file in place of -.")
+        return STANDARD_INPUT_PATH
+    if not path.exists() and Path(f"{name}.sigmf-meta").is_file():
+        return Path(f"{name}.sigmf-meta")
+    if not path.exists() or path.is_dir():
+        raise InputError(f"There is no recording {name}." + " That is a folder." * path.is_dir())
+    if path.suffix == ".sigmf-collection":
+        raise InputError(f"{name} lists several recordings. Name the .sigmf-meta file of one.")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"You have no permission to read {name}.")
+    return path
+
+
+def _unknown_format(name: str) -> InputError:
+    return InputError(f"{name} does not say what type its samples have. Add --format: {_FORMATS}.")
+
+
+def _open(request: Request, form: Format | None, once: bool) -> Recording:
+    if is_pipe(request.path):
+        is_stdin = request.path == STANDARD_INPUT_PATH
+        pipe = sys.stdin.buffer if is_stdin else request.cleanup.enter_context(request.path.open("rb"))
+        opening = pipe.peek(SIGNATURE_BYTES)  # type: ignore[union-attr]
+        if not (form := _signed_format(opening) or form):
+            raise _unknown_format(request.name)
+        if once and isinstance(form, Datatype):
+            return open_raw_pipe(request, form, pipe)
+        return replace(_open(replace(request, path=request.copied(pipe)), form, once), dataset=None)
+    if form is None:
+        raise _unknown_format(request.name)
+    if isinstance(form, Datatype):
+        return open_raw(request, form)
+    module, _, function = _READERS[form].partition(".")
+    recording: Recording = getattr(import_module(f"{__package__}.{module}"), function)(request)
+    return recording
+
+
+def _formats(paths: Sequence[Path], given: Format | None) -> list[Format | None]:
+    """--format is for the files that do not tell their own. If all do, it overrules a name, but never a header."""
+    own = [_own_format(path) for path in paths]
+    if given is None or None in own:
+        return [form or given for form in own]
+    by_name = [
+        isinstance(form, Datatype) or form == "csv" or path.suffix == ".sigmf-data"
+        for form, path in zip(own, paths, strict=True)
+    ]
+    if not any(by_name) and given not in own:
+        raise InputError(f"--format is for raw samples, but {paths[0]} has a header that gives its type. Leave it out.")
+    return [given if overruled else form for form, overruled in zip(own, by_name, strict=True)]
+
+
+def _refuse_unused(requests: Sequence[Request]) -> None:
+    """An option that changed nothing shows that the file is not what the user thinks."""
+    used = set().union(*(request.used for request in requests))
+    for option in ("variable", "axis", "channel"):
+        chosen = [(each.name, value) for each in requests if (value := getattr(each.options, option)) is not None]
+        if chosen and option not in used:
+            raise InputError(f"--{option} {chosen[0][1]}: {chosen[0][0]} has no such {option}. Leave the option out.")
+
+
+@contextmanager
+def open_recordings(
+    files: Sequence[tuple[str | os.PathLike[str], ReadOptions]],
+    row: RowShape | None = None,
+    progress: Progress | None = None,
+    first_once: bool = False,
+) -> Iterator[list[Recording]]:
+    """Open the files of one command, each of which takes those of its options that apply to it.
+
+    Args:
+        files: Each file, or "-" for standard input, with the user's choices. They share one `format`.
+        row: The rows that the samples will be cut into, if any.
+        progress: Told of the parsing of text.
+        first_once: The first file will be read only once and in order, so a pipe of raw samples need not be copied.
+
+    Example:
+        >>> with open_recordings([("capture.bin", ReadOptions(format="cu8"))]) as (recording,):
+        ...     middle = recording.read(recording.samples // 2, recording.samples // 2 + 4096)
+    """
+    names = [os.fspath(name) for name, _ in files]
+    if names.count(STANDARD_INPUT) > 1:
+        raise InputError("Standard input can stand for one recording only.")
+    paths, recordings, requests = [_located(name) for name in names], [], []
+    formats = _formats(paths, _given_format(files[0][1].format))
+    with ExitStack() as cleanup:
+        for index, (_, options) in enumerate(files):
+            name = "standard input" if names[index] == STANDARD_INPUT else names[index]
+            requests.append(Request(name, paths[index], options, row, progress or Progress(), cleanup))
+            opened = _open(requests[-1], formats[index], once=first_once and not index)
+            if opened.samples == 0:
+                raise InputError(f"{name} holds no samples.")
+            rate_hz = options.rate_hz or opened.rate_hz
+            recordings.append(replace(opened, rate_hz=rate_hz, files=(paths[index], *opened.files)))
+        _refuse_unused(requests)
+        yield recordings

@@ -1,0 +1,39 @@
+"""The fast way through text that holds nothing but real numbers."""
+
+import re
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+
+from npopt.arrays import Array
+
+_PADDING = re.compile(rb"  +")
+
+
+def _without_padding(content: bytes, delimiter: str) -> bytes:
+    """Drop the spaces that align columns, and a delimiter that ends each line, if the first line has them."""
+    first, mark = content[: content.find(b"\n") + 1], delimiter.encode()
+    if delimiter == " " and (b"  " in first or first.startswith(b" ")):
+        content = _PADDING.sub(b" ", content).replace(b"\n ", b"\n").removeprefix(b" ")
+    return content.replace(mark + b"\n", b"\n") if first.endswith(mark + b"\n") else content
+
+
+def parse_plain(text: str, width: int, delimiter: str, decimal_comma: bool) -> Array | None:
+    """[lines, width], or None if any line is something else."""
+    names = [str(column) for column in range(width)]
+    try:
+        table = pyarrow.csv.read_csv(
+            pyarrow.py_buffer(_without_padding(text.encode(), delimiter)),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=delimiter),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pyarrow.float64()),
+                null_values=[],
+                decimal_point="," if decimal_comma else ".",
+            ),
+        )
+    except pyarrow.ArrowInvalid:
+        return None
+    batches = [np.asarray(batch.to_tensor()) for batch in table.to_batches() if len(batch)]
+    return np.concatenate(batches) if batches else None

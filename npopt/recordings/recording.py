@@ -1,0 +1,107 @@
+"""A recording, whatever its format: captures laid end to end, in which every sample has one position."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npopt.arrays import Array
+
+# Large enough to hide Python's overhead, and small enough that a block's few copies take tens of megabytes.
+BLOCK_SAMPLES = 1 << 18
+
+
+class Captures(NamedTuple):
+    """Consecutive captures of one length. A capture is an unbroken run of samples from one channel."""
+
+    number: int
+    length: int
+
+
+class Block(NamedTuple):
+    """Part of one capture, or several whole ones, as [captures, length]. The reader keeps no hold on it."""
+
+    samples: Array
+    start: int
+    capture: int
+    capture_start: int
+
+
+def as_samples(values: Array, paired: bool) -> Array:
+    """A flat copy in the narrowest floating type that is exact. If `paired`, the last axis holds I and Q."""
+    floats = np.array(values, np.result_type(values.dtype.newbyteorder("="), np.float32), order="C").reshape(-1)
+    return floats.view(np.result_type(floats.dtype, np.complex64)) if paired else floats
+
+
+def joined(pieces: Sequence[Array]) -> Array:
+    """Most reads come in one piece, which need not be copied again."""
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.empty(0, np.float32)])
+
+
+@dataclass(frozen=True)
+class Recording:
+    """`read(start, stop)` gives the samples at those positions, in the file's own units.
+
+    A pipe has no `captures`: it is one capture, to be read once and in order, until a read comes back short.
+    `midscale` is the count at which an unsigned converter rests. `files` are all that the samples depend on.
+    `capture_times_s` tells when each capture starts, where they follow one another in time.
+    `sigmf` describes `dataset` in SigMF's terms, where that file holds the samples as they are.
+    """
+
+    name: str
+    format: str
+    layout: str
+    is_complex: bool
+    captures: Sequence[Captures] | None
+    read: Callable[[int, int], Array]
+    rate_hz: float | None = None
+    midscale: float = 0.0
+    files: tuple[Path, ...] = ()
+    capture_times_s: Array | None = None
+    sigmf: Mapping[str, Any] | None = None
+    dataset: Path | None = None
+
+    @property
+    def samples(self) -> int | None:
+        return None if self.captures is None else sum(number * length for number, length in self.captures)
+
+    @property
+    def read_as(self) -> str:
+        """How the file is read, in words."""
+        count = "" if self.samples is None else f"{self.samples:_} "
+        captures = sum(number for number, _ in self.captures or ())
+        amount = f"{count}{'complex' if self.is_complex else 'real'} samples"
+        amount += f" in {captures:_} captures" * (captures > 1)
+        amount += f" at {self.rate_hz:_.10g} Hz" if self.rate_hz else ""
+        return f"{self.layout}: {amount}"
+
+    def blocks(self, multiple: int = 1, size: int = BLOCK_SAMPLES, every: int = 1) -> Iterator[Block]:
+        """Blocks of about `size` samples, in order; `every` passes over all but one in so many.
+
+        A capture is cut only at whole multiples of `multiple` samples from its start.
+        """
+        step = max(size // multiple, 1) * multiple
+        if self.captures is None:
+            for start in itertools.count(0, step):
+                if not len(samples := self.read(start, start + step)):
+                    return
+                yield Block(samples[None], start, 0, 0)
+        else:
+            for start, shape, *capture in itertools.islice(_spans(self.captures, step), 0, None, every):
+                yield Block(self.read(start, start + shape[0] * shape[1]).reshape(shape), start, *capture)
+
+
+def _spans(captures: Sequence[Captures], step: int) -> Iterator[tuple[int, tuple[int, int], int, int]]:
+    """Each block's start and shape, and the number and start of its first capture."""
+    position = capture = 0
+    for number, length in captures:
+        together = max(step // max(length, 1), 1)
+        for first in range(0, number, together):
+            origin = position + first * length
+            for within in range(0, length, step):
+                shape = min(together, number - first), min(step, length - within)
+                yield origin + within, shape, capture + first, origin
+        position, capture = position + number * length, capture + number

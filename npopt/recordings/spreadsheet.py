@@ -1,0 +1,199 @@
+"""Read rows of numbers from CSV as spreadsheets and scripts save it."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from npopt.arrays import Array
+from npopt.errors import InputError
+from npopt.recordings.plain_text import parse_plain
+
+BLOCK_CELLS = 200_000
+OPENING_CHARACTERS, PIECE_CHARACTERS, LONGEST_LINE = 1 << 17, 1 << 23, 1 << 25
+PREAMBLE_LINES, SAMPLED_LINES = 50, 500
+# In signed I and Q, so many negative I without one negative Q happen once in a thousand files.
+ONE_SIDED_SIGNS = 10
+DELIMITERS = ("\t", ";", "|", ",", " ")
+_DIGITS = r"(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?"
+_NUMBER = re.compile(
+    rf"\(?[-+−]?(?:{_DIGITS}[ij]?(?:\s*[-+]\s*{_DIGITS}[ij])?|nan|inf|n/?a|#[A-Z/0]+[!?]|#N/A)\)?", re.IGNORECASE
+)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,]\d{3})+")
+_WITH_COMMA = re.compile(r"[-+−]?\d+(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+# No program writes an integer as -0 or 05, or with a negative exponent.
+_NO_INTEGERS = re.compile(r"^[-−]0,|,0\d|e-", re.IGNORECASE)
+# A spreadsheet's #N/A or #DIV/0! is a missing value, never a comment.
+_COMMENT = re.compile(r"\s*#(?![A-Z#])")
+_IMAGINARY_TITLE = re.compile(r"(q|im|imag|imaginary)[\W_]*\d*|.*[\W_](q|im|imag)", re.IGNORECASE)
+
+Line = tuple[int, list[str]]
+
+
+class _Lines:
+    """Cuts text into cells, a piece at a time. `count` is the lines passed so far."""
+
+    def __init__(self, delimiter: str) -> None:
+        self.delimiter, self.count = delimiter, 0
+        self.gap: int | None = None
+        self._after_numbers = False
+
+    def cut(self, lines: Iterable[str]) -> Iterator[Line]:
+        """Each line that holds something, with its number, less any empty cells at its end."""
+        reader, before = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True), self.count
+        for cells in reader:
+            self.count = before + reader.line_num
+            separated = len(cells) > 1 and self.delimiter != " "
+            while cells and not cells[-1].strip():
+                cells.pop()
+            if cells and not _COMMENT.match(cells[0]):
+                if self.gap:
+                    # Bare separators between rows of data are a row of missing values, not padding.
+                    yield self.gap, [""] * len(cells)
+                yield self.count, cells
+                self.gap, self._after_numbers = None, self._after_numbers or not _is_heading(cells)
+            elif separated and self._after_numbers and not cells:
+                self.gap = self.gap or self.count
+
+
+def _numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in cells)
+
+
+def _delimiter(opening: list[str]) -> str:
+    """The one that best cuts the last opening line into numbers; the rarer one on a tie."""
+
+    def fit(delimiter: str) -> float:
+        _, cells = [(0, [""]), *_Lines(delimiter).cut(opening)][-1]
+        # Any delimiter can read "1,2" as one number with a decimal comma, so a real split counts for more.
+        return _numbers(cells) / len(cells) + 0.6 * (len(cells) > 1)
+
+    return max(DELIMITERS, key=fit)
+
+
+def _is_heading(cells: list[str]) -> bool:
+    """Words, or the column numbers that pandas and spreadsheets write."""
+    named = [cell.strip() for cell in cells if cell.strip()]
+    counting = len(named) > 2 and any(named == [str(k + first) for k in range(len(named))] for first in (0, 1))
+    return counting or 2 * _numbers(cells) < len(named)
+
+
+def _is_one_column_with_commas(name: str, lines: list[Line]) -> bool:
+    """Whether lines such as 3,14 are single numbers, and not I and Q as two integers."""
+    texts = [",".join(cells).strip() for _, cells in lines if not _is_heading(cells)]
+    if not any("," in text for text in texts) or not all(map(_WITH_COMMA.fullmatch, texts)):
+        return False
+    if any(map(_NO_INTEGERS.search, texts)):
+        return True
+    headings = [len(cells) for _, cells in lines if _is_heading(cells)][-1:]
+    if headings == [1] or (not headings and sum(text.startswith("-") for text in texts) >= ONE_SIDED_SIGNS):
+        raise InputError(
+            f"{name}: the comma in {texts[0]} may be a decimal mark, or lie between I and Q. "
+            "Save the file with decimal points, or head its two columns I,Q."
+        )
+    return False
+
+
+class Spreadsheet:
+    """The opening is read cell by cell, to learn the file's habits. Arrow reads whatever keeps to them."""
+
+    def __init__(self, name: str, path: Path, advance: Callable[[int], None]) -> None:
+        self.name, self._path, self._advance = name, path, advance
+        self.has_unnamed_first_column = self._decimal_comma = False
+        self._width = 0
+
+    def blocks(self) -> Iterator[Array]:
+        """Blocks of equally long rows."""
+        try:
+            with self._path.open(encoding="utf-8-sig") as file:
+                yield from self._blocks(file)
+        except UnicodeDecodeError:
+            raise InputError(f"{self.name} is not UTF-8 text; save it as CSV UTF-8.") from None
+        except csv.Error as refusal:
+            raise InputError(f"{self.name} is not readable as CSV: {refusal}.") from None
+
+    def _whole_lines(self, file: TextIO, characters: int) -> str:
+        text, rest = file.read(characters), file.readline(LONGEST_LINE)
+        if len(rest) == LONGEST_LINE:
+            raise InputError(f"{self.name} has a line of over {LONGEST_LINE:_} characters. Save one value to a line.")
+        self._advance(len(text) + len(rest))
+        return text + rest
+
+    def _blocks(self, file: TextIO) -> Iterator[Array]:
+        opening = list(io.StringIO(self._whole_lines(file, OPENING_CHARACTERS)))
+        lines = _Lines(_delimiter(opening[:PREAMBLE_LINES]))
+        if lines.delimiter == "," and _is_one_column_with_commas(
+            self.name, list(_Lines(",").cut(opening[:SAMPLED_LINES]))
+        ):
+            lines = _Lines(";")
+        block = list(self._data(lines.cut(opening)))
+        if lines.delimiter in ";\t":
+            self._has_decimal_mark(".", block)
+        if block:
+            yield self._parse(block)
+        while text := self._whole_lines(file, PIECE_CHARACTERS):
+            comma = self._decimal_comma
+            plain = None if lines.gap or not self._width else parse_plain(text, self._width, lines.delimiter, comma)
+            if plain is not None:
+                lines.count += text.count("\n")
+                yield plain
+                continue
+            cut = lines.cut(io.StringIO(text))
+            for first in cut if self._width else (cut := self._data(cut)):
+                yield self._parse([first, *itertools.islice(cut, BLOCK_CELLS // len(first[1]))])
+
+    def _data(self, lines: Iterator[Line]) -> Iterator[Line]:
+        for number, cells in lines:
+            if not _is_heading(cells):
+                return itertools.chain([(number, cells)], lines)
+            self.has_unnamed_first_column = len(cells) > 1 and not cells[0].strip() and all(map(str.strip, cells[1:]))
+            if len(cells) > 2 and _IMAGINARY_TITLE.fullmatch(cells[1].strip()):
+                raise InputError(
+                    f"{self.name}, line {number}: the columns alternate between real and imaginary parts. "
+                    "Put all the real parts first, then all the imaginary parts."
+                )
+        return iter(())
+
+    def _parse(self, block: list[Line]) -> Array:
+        self._width = self._width or statistics.mode(len(cells) for _, cells in block)
+        for number, cells in block:
+            if len(cells) != self._width:
+                raise InputError(
+                    f"{self.name}, line {number}: {len(cells)} values, where other lines have {self._width}."
+                )
+        if not self._decimal_comma:
+            with contextlib.suppress(ValueError):
+                return np.array([cells for _, cells in block], dtype=float)
+        self._decimal_comma = self._decimal_comma or self._has_decimal_mark(",", block)
+        return np.array([[self._value(number, cell) for cell in cells] for number, cells in block])
+
+    def _has_decimal_mark(self, mark: str, block: list[Line]) -> bool:
+        """Whether the block uses this decimal mark. It is refused if each use could be a thousands separator."""
+        marked = [(number, cell.strip()) for number, cells in block for cell in cells if mark in cell]
+        if marked and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+            number, cell = marked[0]
+            raise InputError(
+                f"{self.name}, line {number}: the {mark!r} in {cell} may be a decimal mark or a thousands "
+                "separator. Save the file with commas between values, decimal points and no separators."
+            )
+        return bool(marked)
+
+    def _value(self, line: int, cell: str) -> float | complex:
+        text = cell.strip().replace("−", "-")
+        if self._decimal_comma and "." in text:
+            raise InputError(f"{self.name}, line {line}: {cell} has a point, but other numbers have a comma.")
+        text = text.replace(",", ".")
+        try:
+            if text.rstrip(")").endswith(("i", "j")):
+                return complex(text.replace(" ", "").replace("i", "j"))
+            return float(text)
+        except ValueError:
+            what = f"{cell[:40]!r} is not a number" if text else "a cell is empty"
+            raise InputError(f"{self.name}, line {line}: {what}.") from None
