@@ -3,9 +3,11 @@
 python benchmarks/speed.py [SECTION ...]
 """
 
+import io
 import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -40,7 +42,7 @@ def new_folder():
     return Path(tempfile.mkdtemp(dir=SCRATCH.name))
 
 
-def timed(folder, *arguments):
+def timed(folder, *arguments, period_s=2):
     """Seconds, peak megabytes over the whole process tree (shared pages counted once), and the output."""
     started, peak = time.perf_counter(), [0]
     process = psutil.Popen([sys.executable, *map(str, arguments)], cwd=folder, stdout=-1, stderr=-1, text=True)
@@ -51,7 +53,7 @@ def timed(folder, *arguments):
                 peak.append(sum(p.memory_full_info().pss for p in (process, *process.children(recursive=True))))
             except psutil.Error:
                 continue
-            time.sleep(2)
+            time.sleep(period_s)
 
     threading.Thread(target=watch, daemon=True).start()
     out, err = process.communicate()
@@ -170,26 +172,39 @@ def commands():
             for line, found in runs.items()
         ),
     )
-    detection(folders[0])
 
 
-def detection(folder):
-    rng, rows = np.random.default_rng(0), 2**25
-    with (folder / "big.npy").open("wb") as file:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": (rows, 16)})
+def write_recordings(folder):
+    """White noise of 16 values a row, as each kind of file. Returns their names, rows and noise powers."""
+    rng, piece = np.random.default_rng(0), 2**20
+    with (folder / "big.npy").open("wb") as npy, (folder / "big.cs16").open("wb") as raw:
+        np.lib.format.write_array_header_1_0(npy, {"descr": "<f4", "fortran_order": False, "shape": (32 * piece, 16)})
         for _ in range(32):
-            file.write(rng.standard_normal((rows // 32, 16), dtype=np.float32).tobytes())
-    np.savetxt(folder / "small.csv", rng.standard_normal((500_000, 16)), "%.6g", ",")
+            values = rng.standard_normal((piece, 16), dtype=np.float32)
+            npy.write(values.tobytes())
+            raw.write(2 * np.rint(100 * values + 30).astype("<i2").tobytes())
+    text = io.BytesIO()
+    np.savetxt(text, rng.standard_normal((piece // 4, 16)), "%.6g", ",")
+    (folder / "big.csv").write_bytes(32 * text.getvalue())
+    return {"big.npy": (32 * piece, 1), "big.cs16": (64 * piece, 20_000), "big.csv": (8 * piece, 1)}
 
-    def row(name, count, out):
-        found = [
-            timed(folder, "-m", "npopt", "detect", "d.onnx", name, "--noise-power", 1, "--out", out) for _ in range(3)
-        ]
+
+def detection():
+    folder = new_folder()
+    run_paper(folder, ONE_REPLICATE, *BRIEF_CONFIRMATION, "search.trials=32")
+    timed(folder, "-m", "npopt", "export", "paper", "--out", "d.onnx")
+    files = write_recordings(folder)
+
+    def row(name, out):
+        count, power = files[name]
+        command = ["-m", "npopt", "detect", "d.onnx", name, "--noise-power", power, "--out", out]
+        found = [timed(folder, *command, period_s=0.1) for _ in range(3)]
         size = f"{(folder / name).stat().st_size / 1e6:.0f} MB {Path(name).suffix} to {Path(out).suffix}"
         return size, spread([count / r[0] / 1e6 for r in found], ".2f"), f"{max(r[1] for r in found):.0f}"
 
-    cases = [("big.npy", rows, "o.csv"), ("big.npy", rows, "o.npy"), ("small.csv", 500_000, "o.csv")]
+    cases = [*itertools.product(("big.npy", "big.cs16"), ("o.csv", "o.npy")), ("big.csv", "o.csv")]
     table(["`npopt detect`", "Million rows a second", "Peak MB"], (row(*case) for case in cases))
+    shutil.rmtree(folder)
 
 
 def estimator():
@@ -280,7 +295,8 @@ def driver():
 
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    sections = {each.__name__: each for each in (throughput, shapes, commands, growth, quality, estimator, driver)}
+    every = throughput, shapes, commands, detection, growth, quality, estimator, driver
+    sections = {each.__name__: each for each in every}
     print(f"{CORES} cores, torch {torch.__version__}")
     for name in sys.argv[1:] or sections:
         sections[name]()

@@ -65,7 +65,7 @@ def _promise(result: "Detections") -> str:
         return f"the model's P_FA of {result.pfa:g} is for its own noise, and this noise could not be checked"
     if result.noise_matches:
         return f"noise alone should give at most {result.pfa:g}"
-    return "the model's P_FA does not hold in this noise"
+    return "no P_FA can be promised in this noise"
 
 
 def show_detections(result: "Detections", as_json: bool) -> None:

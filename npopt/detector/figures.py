@@ -8,7 +8,7 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.ticker import EngFormatter, NullLocator
 from scipy import special
 
 from npopt.arrays import Array
@@ -86,6 +86,8 @@ def _draw_power(axes: Axes, recording: Recording, moments: Moments) -> None:
 def _draw_spectrum(axes: Axes, recording: Recording, mean: complex) -> None:
     """Welch's method without overlap, on segments that have no gap. White noise lies level at its power."""
     axes.set(title="Spectrum", ylabel="dB", xlabel=f"Frequency ({'Hz' if recording.rate_hz else 'cycles a sample'})")
+    if recording.rate_hz:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     longest = max(length for _, length in recording.captures or ())
     length = min(LONGEST_SEGMENT, longest, max((recording.samples or 0) // LEAST_SEGMENTS, 2))
     # Where gaps leave no whole segment, the panel stays empty.

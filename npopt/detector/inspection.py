@@ -113,9 +113,9 @@ def _correlation(moments: Moments, is_complex: bool) -> Estimate | None:
 
 def _clipped(moments: Moments, samples: int) -> Estimate:
     """Clipping comes in bursts, which the jackknife allows for; but it has no interval for a count of none."""
-    rails = moments.rails()
-    share = moments.estimate(lambda totals: totals[rails].sum(axis=0) / totals[sums.COUNT])
-    return share.clipped(0, 1) if rails and share else proportion(0, samples)
+    row = moments.clipped_row()
+    share = row and moments.estimate(lambda totals: totals[row] / totals[sums.COUNT])
+    return share.clipped(0, 1) if share else proportion(0, samples)
 
 
 def _described(recording: Recording, census: Census, moments: Moments, plot: Path | None) -> Inspection:

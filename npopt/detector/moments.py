@@ -22,7 +22,7 @@ TAIL_STEPS = math.ceil(math.log(2 / LEAST_TAIL_POWER) / TAIL_LOG_STEP) + 1
 # Continuous values never tie. Counts do, but fewer lie at an extreme than next to it, unless it is a rail.
 LEAST_CLIPPED = 5
 # Rows of the sums: the samples, their parts and powers, neighbours within a capture, and samples at the rails.
-COUNT, REAL, IMAGINARY, POWER, SQUARED_POWER, PAIRS, LAG_REAL, LAG_IMAGINARY, AT_LOW, AT_HIGH = range(10)
+COUNT, REAL, IMAGINARY, POWER, SQUARED_POWER, PAIRS, LAG_REAL, LAG_IMAGINARY, AT_LOW, AT_HIGH, AT_EITHER = range(11)
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Moments:
 
     def __init__(self, recording: Recording, census: Census, progress: Progress) -> None:
         self._census, self.scale = census, census.high - census.low or 1.0
-        self.sums = Timeline(AT_HIGH + 1)
+        self.sums = Timeline(AT_EITHER + 1)
         self.tail = np.zeros(TAIL_STEPS, np.int64)
         # How often the value next to each extreme occurs, by value.
         self._inner: tuple[Counter[float], Counter[float]] = Counter(), Counter()
@@ -59,7 +59,8 @@ class Moments:
         powers = values.real**2 + values.imag**2
         at_low, at_high = ((parts == end).any(axis=0) for end in (census.low, census.high))
         sums = [np.ones(len(values)), values.real, values.imag, powers, powers**2, paired[usable]]
-        self.sums.add(block.start + np.flatnonzero(usable), *sums, lagged.real, lagged.imag, at_low, at_high)
+        sums += [lagged.real, lagged.imag, at_low, at_high, at_low | at_high]
+        self.sums.add(block.start + np.flatnonzero(usable), *sums)
         steps = np.log(np.maximum(powers, LEAST_TAIL_POWER) / LEAST_TAIL_POWER) / TAIL_LOG_STEP
         self.tail += np.bincount(steps.astype(int), minlength=TAIL_STEPS)[:TAIL_STEPS]
         if len(inner := parts[(parts > census.low) & (parts < census.high)]):
@@ -71,11 +72,12 @@ class Moments:
         powers = LEAST_TAIL_POWER * np.exp(TAIL_LOG_STEP * np.arange(TAIL_STEPS))
         return np.sqrt(powers), np.cumsum(self.tail[::-1])[::-1] / self.tail.sum()
 
-    def rails(self) -> list[int]:
-        """Those of AT_LOW and AT_HIGH at which samples pile up."""
+    def clipped_row(self) -> int | None:
+        """The row of the sums that counts the samples at the extremes where they pile up, if they do."""
         totals, (low, high) = self.sums.bins.sum(axis=1), self._inner
         beside = {AT_LOW: low[min(low, default=0)], AT_HIGH: high[max(high, default=0)]}
-        return [end for end in beside if totals[end] >= max(LEAST_CLIPPED, 2 * beside[end])]
+        rails = [end for end in beside if totals[end] >= max(LEAST_CLIPPED, 2 * beside[end])]
+        return AT_EITHER if len(rails) == 2 else next(iter(rails), None)
 
     def estimate(self, statistic: Callable[[Array], Array]) -> Estimate | None:
         """With a jackknife interval over consecutive parts, which allows for dependence shorter than one."""

@@ -13,6 +13,8 @@ from npopt.detector.dependence import ENOUGH_CLUSTERS, rows_per_independent_row
 from npopt.errors import InputError
 
 RISK = 0.05
+# A short recording understates its dependence, so the length that it suggests is given with this to spare.
+SPARE = 2
 # Enough scores to find clusters of up to 17,000 rows, in 12 MB.
 LEAST_KEPT = 1 << 20
 
@@ -75,10 +77,10 @@ def safe_threshold(name: str, blocks: Iterable[Array], rows: int, pfa: float) ->
     factor, is_borne_out = rows_per_independent_row(positions, rows, pfa)
     independent = int(rows / factor)
     if not (rank := safe_rank(independent, pfa)) or not is_borne_out:
-        needed = math.ceil(max(factor * max(rows_needed(pfa), 2 * ENOUGH_CLUSTERS), 1.5 * rows))
+        needed = math.ceil(SPARE * max(factor * max(rows_needed(pfa), 2 * ENOUGH_CLUSTERS), rows))
         raise InputError(
             f"The rows of {name} are not independent: its {rows:_} are worth {'' if is_borne_out else 'at most '}"
-            f"{independent:_}, too few for a P_FA of {pfa:g}. Record at least {needed:_} rows. If the power drifts or "
+            f"{independent:_}, too few for a P_FA of {pfa:g}. Record about {needed:_} rows. If the power drifts or "
             "comes in bursts, which `npopt inspect` shows, no length may be enough."
         )
     value = float(scores[int((rank - 1) * factor)])

@@ -34,7 +34,9 @@ def _shortest_stretch(lengths: Array, samples: int) -> int:
 
 def _dropped(before: Array, samples: Array, after: Array) -> Array | None:
     """Which samples lie in a stretch of zeros. `before` and `after` mark the zeros among their neighbours."""
-    zeros = np.flatnonzero(np.concatenate([before, samples.reshape(-1) == 0, after]))
+    if not (is_zero := samples.reshape(-1) == 0).any():
+        return None
+    zeros = np.flatnonzero(np.concatenate([before, is_zero, after]))
     lengths = np.diff(np.flatnonzero(np.diff(zeros, prepend=-2, append=-2) != 1))
     stretches = lengths >= _shortest_stretch(lengths, samples.size)
     if not stretches.any():

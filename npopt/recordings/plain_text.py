@@ -11,20 +11,25 @@ from npopt.arrays import Array
 _PADDING = re.compile(rb"  +")
 
 
+def count_lines(content: bytes) -> int:
+    return content.count(b"\r" if content.endswith(b"\r") else b"\n")
+
+
 def _without_padding(content: bytes, delimiter: str) -> bytes:
     """Drop the spaces that align columns, and a delimiter that ends each line, if the first line has them."""
     first, mark = content[: content.find(b"\n") + 1], delimiter.encode()
     if delimiter == " " and (b"  " in first or first.startswith(b" ")):
         content = _PADDING.sub(b" ", content).replace(b"\n ", b"\n").removeprefix(b" ")
-    return content.replace(mark + b"\n", b"\n") if first.endswith(mark + b"\n") else content
+    end = b"\r\n" if first.endswith(b"\r\n") else b"\n"
+    return content.replace(mark + end, end) if first.endswith(mark + end) else content
 
 
-def parse_plain(text: str, width: int, delimiter: str, decimal_comma: bool) -> Array | None:
+def parse_plain(content: bytes, width: int, delimiter: str, decimal_comma: bool) -> Array | None:
     """[lines, width], or None if any line is something else."""
     names = [str(column) for column in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pyarrow.py_buffer(_without_padding(text.encode(), delimiter)),
+            pyarrow.py_buffer(_without_padding(content, delimiter)),
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(delimiter=delimiter),
             pyarrow.csv.ConvertOptions(

@@ -11,7 +11,7 @@ import numpy as np
 from npopt.arrays import Array
 
 # Large enough to hide Python's overhead, and small enough that a block's few copies take tens of megabytes.
-BLOCK_SAMPLES = 1 << 18
+BLOCK_SAMPLES = 1 << 19
 
 
 class Captures(NamedTuple):

@@ -8,16 +8,16 @@ import re
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 import numpy as np
 
 from npopt.arrays import Array
 from npopt.errors import InputError
-from npopt.recordings.plain_text import parse_plain
+from npopt.recordings.plain_text import count_lines, parse_plain
 
 BLOCK_CELLS = 200_000
-OPENING_CHARACTERS, PIECE_CHARACTERS, LONGEST_LINE = 1 << 17, 1 << 23, 1 << 25
+OPENING_BYTES, PIECE_BYTES, LONGEST_LINE_BYTES = 1 << 17, 1 << 23, 1 << 25
 PREAMBLE_LINES, SAMPLED_LINES = 50, 500
 # In signed I and Q, so many negative I without one negative Q happen once in a thousand files.
 ONE_SIDED_SIGNS = 10
@@ -101,6 +101,10 @@ def _is_one_column_with_commas(name: str, lines: list[Line]) -> bool:
     return False
 
 
+def _text(piece: bytes) -> io.StringIO:
+    return io.StringIO(piece.decode("utf-8-sig"), newline="")
+
+
 class Spreadsheet:
     """The opening is read cell by cell, to learn the file's habits. Arrow reads whatever keeps to them."""
 
@@ -112,22 +116,32 @@ class Spreadsheet:
     def blocks(self) -> Iterator[Array]:
         """Blocks of equally long rows."""
         try:
-            with self._path.open(encoding="utf-8-sig") as file:
-                yield from self._blocks(file)
+            with self._path.open("rb") as file:
+                yield from self._blocks(self._pieces(file))
         except UnicodeDecodeError:
             raise InputError(f"{self.name} is not UTF-8 text; save it as CSV UTF-8.") from None
         except csv.Error as refusal:
             raise InputError(f"{self.name} is not readable as CSV: {refusal}.") from None
 
-    def _whole_lines(self, file: TextIO, characters: int) -> str:
-        text, rest = file.read(characters), file.readline(LONGEST_LINE)
-        if len(rest) == LONGEST_LINE:
-            raise InputError(f"{self.name} has a line of over {LONGEST_LINE:_} characters. Save one value to a line.")
-        self._advance(len(text) + len(rest))
-        return text + rest
+    def _pieces(self, file: BinaryIO) -> Iterator[bytes]:
+        """Each ends at the end of a line. A last CR is held back, since its LF may follow."""
+        rest, size = b"", OPENING_BYTES
+        while content := file.read(size):
+            self._advance(len(content))
+            end = content.rfind(b"\n") + 1 or content.rfind(b"\r", 0, -1) + 1
+            # A short read is the last, and its last line may have no end.
+            if end := len(content) if len(content) < size else end:
+                yield b"".join([rest, memoryview(content)[:end]])
+            rest, size = content[end:] if end else rest + content, PIECE_BYTES
+            if len(rest) > LONGEST_LINE_BYTES:
+                raise InputError(
+                    f"{self.name} has a line of over {LONGEST_LINE_BYTES >> 20} MiB. Save one value a line."
+                )
+        if rest:
+            yield rest
 
-    def _blocks(self, file: TextIO) -> Iterator[Array]:
-        opening = list(io.StringIO(self._whole_lines(file, OPENING_CHARACTERS)))
+    def _blocks(self, pieces: Iterator[bytes]) -> Iterator[Array]:
+        opening = list(_text(next(pieces, b"")))
         lines = _Lines(_delimiter(opening[:PREAMBLE_LINES]))
         if lines.delimiter == "," and _is_one_column_with_commas(
             self.name, list(_Lines(",").cut(opening[:SAMPLED_LINES]))
@@ -138,14 +152,14 @@ class Spreadsheet:
             self._has_decimal_mark(".", block)
         if block:
             yield self._parse(block)
-        while text := self._whole_lines(file, PIECE_CHARACTERS):
+        for piece in pieces:
             comma = self._decimal_comma
-            plain = None if lines.gap or not self._width else parse_plain(text, self._width, lines.delimiter, comma)
+            plain = None if lines.gap or not self._width else parse_plain(piece, self._width, lines.delimiter, comma)
             if plain is not None:
-                lines.count += text.count("\n")
+                lines.count += count_lines(piece)
                 yield plain
                 continue
-            cut = lines.cut(io.StringIO(text))
+            cut = lines.cut(_text(piece))
             for first in cut if self._width else (cut := self._data(cut)):
                 yield self._parse([first, *itertools.islice(cut, BLOCK_CELLS // len(first[1]))])
 

@@ -1,5 +1,6 @@
 """A text file as a recording. It is parsed once, into a binary copy that can be read in any order."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -35,12 +36,15 @@ def _parsed(request: Request) -> tuple[Variable, bool]:
     opening = next(blocks, None)
     if opening is None:
         raise InputError(f"{request.name} holds no rows of numbers.")
-    with path.open("wb") as file:
-        file.write(opening.data)
+    # One block is written while the next is parsed.
+    with path.open("wb") as file, ThreadPoolExecutor(1) as writer:
+        written = writer.submit(file.write, opening.data)
         for values in blocks:
             if not np.can_cast(values.dtype, opening.dtype):
                 raise InputError(f"{request.name} starts with real numbers, and has complex ones further down.")
-            file.write(np.ascontiguousarray(values, opening.dtype).data)
+            written.result()
+            written = writer.submit(file.write, np.ascontiguousarray(values, opening.dtype).data)
+        written.result()
     shape = path.stat().st_size // opening[0].nbytes, opening.shape[1]
     return mapped(path, shape, opening.dtype), sheet.has_unnamed_first_column or _is_index(opening)
 
