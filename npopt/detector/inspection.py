@@ -1,6 +1,7 @@
 """`npopt inspect`: what a recording holds, in a few numbers and one picture."""
 
 import math
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,6 +79,9 @@ def inspect(
     """
     options, progress = ReadOptions(format, variable, axis, channel, rate_hz), progress or Progress()
     with open_recordings([(file, options)], progress=progress) as (recording,):
+        if plot is True and not os.access(".", os.W_OK):
+            progress.warn("This folder is read-only, so nothing is drawn. Name a file elsewhere with --plot.")
+            plot = False
         name = f"{named_after(recording).name}.inspect.png" if plot is True else plot
         path = checked_ending("--plot", name, PICTURE_ENDINGS) if name else None
         refuse_overwriting({"--plot": path}, recording.files)

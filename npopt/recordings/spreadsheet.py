@@ -47,6 +47,8 @@ class _Lines:
 
     def cut(self, lines: Iterable[str]) -> Iterator[Line]:
         """Each line that holds something, with its number, less any empty cells at its end."""
+        # A lone pair of quotes is how pandas writes NaN in a single column.
+        lines = ("nan" if line.strip() == '""' else line for line in lines)
         reader, before = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True), self.count
         for cells in reader:
             self.count = before + reader.line_num
@@ -68,12 +70,13 @@ def _numbers(cells: list[str]) -> int:
 
 
 def _delimiter(opening: list[str]) -> str:
-    """The one that best cuts the last opening line into numbers; the rarer one on a tie."""
+    """The one that best cuts the last numbers of the opening apart; the rarer one on a tie."""
 
     def fit(delimiter: str) -> float:
-        _, cells = [(0, [""]), *_Lines(delimiter).cut(opening)][-1]
+        _, cells = [(0, [""]), *(line for line in _Lines(delimiter).cut(opening) if not _is_heading(line[1]))][-1]
+        ends_lines = any(line.rstrip().endswith(delimiter) for line in opening[-2:])
         # Any delimiter can read "1,2" as one number with a decimal comma, so a real split counts for more.
-        return _numbers(cells) / len(cells) + 0.6 * (len(cells) > 1)
+        return _numbers(cells) / len(cells) + 0.6 * (len(cells) > 1) + 0.1 * ends_lines
 
     return max(DELIMITERS, key=fit)
 
@@ -111,7 +114,7 @@ class Spreadsheet:
     def __init__(self, name: str, path: Path, advance: Callable[[int], None]) -> None:
         self.name, self._path, self._advance = name, path, advance
         self.has_unnamed_first_column = self._decimal_comma = False
-        self._width = 0
+        self._width = self.first_line = 0
 
     def blocks(self) -> Iterator[Array]:
         """Blocks of equally long rows."""
@@ -166,8 +169,11 @@ class Spreadsheet:
     def _data(self, lines: Iterator[Line]) -> Iterator[Line]:
         for number, cells in lines:
             if not _is_heading(cells):
+                self.first_line = number
                 return itertools.chain([(number, cells)], lines)
             self.has_unnamed_first_column = len(cells) > 1 and not cells[0].strip() and all(map(str.strip, cells[1:]))
+            if len(cells) == 2 and [bool(_IMAGINARY_TITLE.fullmatch(cell.strip())) for cell in cells] == [True, False]:
+                raise InputError(f"{self.name}, line {number}: Q comes before I. Swap the two columns.")
             if len(cells) > 2 and _IMAGINARY_TITLE.fullmatch(cells[1].strip()):
                 raise InputError(
                     f"{self.name}, line {number}: the columns alternate between real and imaginary parts. "

@@ -27,8 +27,8 @@ def _is_index(values: Array) -> bool:
     return bool(counts or rises) and not (steps > 0).all() and values.shape[1] > 1
 
 
-def _parsed(request: Request) -> tuple[Variable, bool]:
-    """The whole table, and whether its first column is an index or a time."""
+def _parsed(request: Request) -> tuple[Variable, bool, str]:
+    """The whole table, whether its first column is an index or a time, and where it starts, in words."""
     sheet, path = Spreadsheet(request.name, request.path, request.progress.advance), request.scratch()
     request.progress.plan(request.path.stat().st_size)
     request.progress.stage("Reading the text")
@@ -46,17 +46,18 @@ def _parsed(request: Request) -> tuple[Variable, bool]:
             written = writer.submit(file.write, np.ascontiguousarray(values, opening.dtype).data)
         written.result()
     shape = path.stat().st_size // opening[0].nbytes, opening.shape[1]
-    return mapped(path, shape, opening.dtype), sheet.has_unnamed_first_column or _is_index(opening)
+    has_index = sheet.has_unnamed_first_column or _is_index(opening)
+    return mapped(path, shape, opening.dtype), has_index, f"text from line {sheet.first_line}"
 
 
 def open_table(request: Request) -> Recording:
-    table, has_index = _parsed(request)
+    table, has_index, what = _parsed(request)
     lines, columns = table.shape
     if request.options.channel is not None and request.options.axis is None:
         by_column = replace(request, options=replace(request.options, axis=0))
-        return array_recording(by_column, table, "csv", "text")
+        return array_recording(by_column, table, "csv", what)
     if not has_index or request.options.channel is not None:
-        return array_recording(request, table, "csv", "text")
+        return array_recording(request, table, "csv", what)
     if request.options.axis is None:
         raise InputError(
             f"{request.name}: the first column is not samples; it is an index or a time. Read one column with "
@@ -66,4 +67,4 @@ def open_table(request: Request) -> Recording:
     rest = Variable(
         (lines, columns - 1), table.dtype, lambda box: table.take((box[0], slice(box[1].start + 1, box[1].stop + 1)))
     )
-    return array_recording(request, rest, "csv", "text without its first column")
+    return array_recording(request, rest, "csv", f"{what} without its first column")

@@ -48,8 +48,9 @@ def test_csv_as_people_save_it(parse, before, text, after, repeats):
 
 def test_one_column_is_a_stream_and_two_are_i_and_q(parse):
     column = "".join(f"{value}\n" for value in STREAM)
-    for text in (column, "volts\n" + column, column.replace(".", ",")):
+    for text in (column, "volts\n" + column, column.replace(".", ","), column.replace("\n", ",\n")):
         assert np.array_equal(parse(text), [STREAM])
+    np.testing.assert_equal(parse(column + '""\n' + column), [[*STREAM, np.nan, *STREAM]])
     counts = (50 * STREAM).astype(int).reshape(-1, 2)
     for heading in ("", "I,Q\n"):
         assert np.array_equal(parse(heading + "".join(f"{i},{q}\n" for i, q in counts)), [counts @ [1, 1j]])
@@ -84,6 +85,8 @@ def test_an_index_or_a_time_is_never_read_as_samples(parse, first):
         ("1,5;2.5;6;7\n", "has a point"),
         ("volts\n3,5\n2,7\n", "decimal mark, or lie between I and Q"),
         ("I0,Q0,I1,Q1\n" + CLEAN, "alternate"),
+        ("Q,I\n1.5,2\n", "Q comes before I"),
+        (CLEAN + "End of data\n", "line 4: 1 values"),
         ("a,b,c,d\n", "no rows"),
         ("", "no rows"),
     ],
