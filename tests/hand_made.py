@@ -45,13 +45,13 @@ def energy_detector(folder, kind="gaussian", is_complex=False, pfa=0.01, feature
     )
 
 
-def matched_filter(folder, waveform, pfa=1e-3):
-    """For a real waveform at an SNR of 0 dB. Its score is a standard normal in noise."""
+def matched_filter(folder, waveform, pfa=1e-3, snr_db=0, noise="gaussian"):
+    """For a real waveform. Its score is a standard normal in Gaussian noise."""
     unit, n = np.array(waveform) / np.linalg.norm(waveform), len(waveform)
     # A relu that is biased far above zero is linear.
     layers = (np.append(unit, 100)[:, None], [[1], [-100]])
-    facts = {"feature_power": 1, "power_deviation": (2 / n) ** 0.5, "threshold": norm.isf(pfa), "snr_db": 0}
-    scenario = {"kind": "known-signal", "n": n, "waveform": list(map(float, waveform))}
+    facts = {"feature_power": 1, "power_deviation": (2 / n) ** 0.5, "threshold": norm.isf(pfa), "snr_db": snr_db}
+    scenario = {"kind": "known-signal", "n": n, "noise": noise, "waveform": list(map(float, waveform))}
     return _saved(folder, layers, "relu", scenario=scenario, features=n, is_complex=False, pfa=pfa, **facts)
 
 

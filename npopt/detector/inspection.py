@@ -17,7 +17,7 @@ from npopt.intervals import Estimate, proportion
 from npopt.progress import Progress
 from npopt.recordings import ReadOptions, Recording, open_recordings
 
-# With so many samples in each part, steady white noise shows a drift of under 1 dB.
+# With so many samples in each part, steady white noise shows a drift of about 1 dB at most.
 LEAST_PART_SAMPLES = 1000
 
 

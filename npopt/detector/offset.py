@@ -12,22 +12,16 @@ from scipy import special
 
 from npopt.arrays import Array
 from npopt.detector.feeding import scenario_of
+from npopt.detector.floor import DEVIATIONS_PER_MAD, FALSE_FIND, quietest_level
 from npopt.detector.model import Facts
 from npopt.errors import InputError
 from npopt.recordings import RowReader
-from npopt.scenarios.base import linear
 from npopt.scenarios.known_signal import KnownSignal
 
-# The chance of finding an offset where there is none, and the deviations at which a normal mean reaches it.
-FALSE_FIND, FIND_DEVIATIONS = 1e-4, 3.9
 # A row whose mean is this many deviations from most others' holds a signal. Trimming there costs 3% in precision.
 TRIM_DEVIATIONS, TRIM_ROUNDS = 3, 5
-DEVIATIONS_PER_MAD = 1.4826
 # With less of its energy than this varying, a waveform tells the offset with over 20 times the variance of a mean.
 LEAST_VARYING_SHARE = 0.05
-# The search for the quietest rows: where it starts, its kernel in deviations, and its steps, each 1/(1 + 0.7²) of
-# the last. Signal 3 deviations above them, in half the rows, pulls the result up by about FLOOR_BIAS deviations.
-FLOOR_QUANTILE, FLOOR_KERNEL, FLOOR_STEPS, FLOOR_BIAS = 0.05, 0.7, 30, 0.1
 MOST_ROWS = 1 << 16
 
 
@@ -105,32 +99,21 @@ def _majority(means: Array) -> Array:
     return kept
 
 
-def _floor(levels: Array) -> tuple[float, float]:
-    """The lowest mode of values whose noise has unit deviation, by mean shift, and its standard error."""
-    floor = float(np.quantile(levels, FLOOR_QUANTILE, method="nearest"))
-    for _ in range(FLOOR_STEPS):
-        weights = np.exp(-0.5 * ((levels - floor) / FLOOR_KERNEL) ** 2)
-        floor = float(weights @ levels / weights.sum())
-    # With this kernel, the mode of normal values has 1.3 times the error of a mean of Σ weights of them.
-    return floor, 1.3 / math.sqrt(weights.sum())
-
-
-def _beside_constant_signal(means: Array, nominal: Offset, signal: Array, deviation: float) -> Offset:
-    """A signal only raises a row's mean, in one direction. So the quietest rows show the offset, if any are quiet."""
-    direction = signal / np.linalg.norm(signal)
-    levels = (means - nominal.parts) @ direction / deviation
-    across = _if_plain(means - np.outer(levels * deviation, direction), nominal, deviation, "estimated from the data")
-    floor, error = _floor(levels)
-    if abs(floor) < FLOOR_BIAS + FIND_DEVIATIONS * error:
+def _beside_constant_signal(rows: Array, nominal: Offset, scenario: KnownSignal, snr_db: float, unit: float) -> Offset:
+    """`unit` is the scenario's unit of amplitude, in the recording's units."""
+    centred = (rows - nominal.over(rows.shape[1])) / unit
+    signal = _part_means(scenario.waveform[None], len(nominal.parts))[0]
+    direction, means = signal / np.linalg.norm(signal), _part_means(centred, len(nominal.parts))
+    aside = nominal.parts + unit * (means - np.outer(means @ direction, direction))
+    across = _if_plain(aside, nominal, unit / math.sqrt(scenario.features), "estimated from the data")
+    floor = quietest_level(centred, direction, scenario, snr_db)
+    if not floor.level:
         return across
-    # Noise reaches as far below its level as above, and a signal does not.
-    reach = np.linalg.norm(signal) / deviation
-    above, below = int(np.sum(levels > floor + reach)), int(np.sum(levels < floor - reach))
-    if floor < 0 or (above and special.bdtr(below, above + below, 0.5) < FALSE_FIND):
-        return Offset(across.parts + floor * deviation * direction, "estimated from the data's quietest rows")
+    if floor.is_noise:
+        return Offset(across.parts + unit * floor.level * direction, "estimated from the data's quietest rows")
     return across._replace(
         source="none could be told from the signal",
-        doubt=f"every row is raised by about {offset_text(floor * deviation * direction)}, which is either this "
+        doubt=f"every row is raised by about {offset_text(unit * floor.level * direction)}, which is either this "
         "detector's constant signal or a DC offset. It was taken for signal; --noise or --offset would settle it",
     )
 
@@ -146,8 +129,8 @@ def offset_in_data(rows: Array, facts: Facts, nominal: Offset, feature_power: fl
         constant = _part_means(waveform[None], parts)[0]
         varying = waveform - np.repeat(constant, facts.features // parts)
         if varying @ varying < LEAST_VARYING_SHARE * (waveform @ waveform):
-            amplitude = math.sqrt(linear(facts.snr_db) * feature_power / facts.feature_power)
-            return _beside_constant_signal(means, nominal, amplitude * constant, deviation)
+            unit = math.sqrt(feature_power / facts.feature_power)
+            return _beside_constant_signal(rows, nominal, scenario, facts.snr_db, unit)
         # The part of the waveform that varies tells each row's amplitude, and so its share of the mean.
         means -= np.outer(rows @ varying / (varying @ varying), constant)
     return _if_plain(_majority(means), nominal, deviation, "estimated from the data")

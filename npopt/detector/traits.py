@@ -18,7 +18,7 @@ from npopt.scenarios.base import linear
 from npopt.seeds import generator
 
 LAGS = 4
-# Each of these alone about doubles the energy detector's P_FA of 1e-6, at n = 16.
+# Beyond either of these, the energy detector's P_FA of 1e-6 at n = 16 is about doubled, or worse.
 TOLERATED_CORRELATION, TOLERATED_KURTOSIS_SHARE = 0.12, 0.1
 DEVIATIONS = 4
 # The margin is for a noise power that is stated up to 1 dB too high, which is safe.

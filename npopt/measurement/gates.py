@@ -117,7 +117,9 @@ class Gates:
             calibration = by_mixture(scouts, not tiltable)
             if white and tiltable and shortfall(calibration) > 1:
                 sampler = Tilt(self._score, white, Calibration(rough.null, rough.pfa, 0.0), scouts, self._rng)
-                *_, calibration = rounds(sampler, calibration, partial(Splice, rough.null, fixed_floor=level), shortfall)
+                *_, calibration = rounds(
+                    sampler, calibration, partial(Splice, rough.null, fixed_floor=level), shortfall
+                )
             threshold = calibration.threshold
             # The level is too high if the threshold fell to it, and too low if few scouts reach the threshold.
             resolved = threshold.value > level or rough.null.atom(threshold.value) > COMMON_ATOM

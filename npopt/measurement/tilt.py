@@ -57,7 +57,9 @@ def _heeds_phase(score: Scorer, white: WhiteNoise, depths: Array, turns: Array) 
 
 
 class Tilt:
-    def __init__(self, score: Scorer, white: WhiteNoise, rough: Calibration, scouts: Scouts, rng: np.random.Generator) -> None:
+    def __init__(
+        self, score: Scorer, white: WhiteNoise, rough: Calibration, scouts: Scouts, rng: np.random.Generator
+    ) -> None:
         self.features, self._rng = scouts.z.shape[1], rng
         self._score, self.rows = score, FIRST_ROWS
         self._outlier_depth = math.log(white.n / rough.pfa)

@@ -70,6 +70,17 @@ def test_a_signal_with_a_mean_is_not_eaten(tmp_path, waveform, share, offset):
     assert detected[present:].mean() < 1e-3 + 4 * np.sqrt(1e-3 / (ROWS - present))
 
 
+@pytest.mark.parametrize(("noise", "snr_db"), [("mixture", -6), ("gaussian", -5)])
+@pytest.mark.parametrize("share", [0.3, 0.5])
+def test_a_weak_constant_signal_is_not_taken_for_an_offset(tmp_path, noise, snr_db, share):
+    z = npopt.make_scenario("known-signal", noise=noise).sample(ROWS, 0, RNG(6))
+    z[: int(share * ROWS)] += 10 ** (snr_db / 20)
+    model = matched_filter(tmp_path, np.ones(16), snr_db=snr_db, noise=noise)
+    assert npopt.detect(model, saved(tmp_path, z), noise_power=1).offset == (0,)
+    if noise == "mixture":
+        assert npopt.detect(model, saved(tmp_path, z + 2), noise_power=1).offset == pytest.approx([2], abs=0.01)
+
+
 def test_a_constant_signal_in_every_row_is_kept_and_the_doubt_is_told(tmp_path):
     model, z = matched_filter(tmp_path, np.ones(16)), RNG(4).standard_normal((2, ROWS, 16))
     pd = counting(norm.sf(norm.isf(1e-3) - 4), ROWS)
