@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,16 +46,23 @@ def _dropped(before: Array, samples: Array, after: Array) -> Array | None:
     return mask[len(before) : len(before) + samples.size].reshape(samples.shape)
 
 
+def _with_not_finite(block: Block) -> tuple[Block, Array | None]:
+    flat = block.samples.reshape(-1)
+    if np.isfinite(flat.view(flat.real.dtype)).all():
+        return block, None
+    not_finite = ~np.isfinite(block.samples)
+    # Unwritten memory can hold signalling NaNs, at which NumPy would warn in every later step.
+    block.samples[not_finite] = np.nan
+    return block, not_finite
+
+
 def with_gaps(blocks: Iterable[Block]) -> Iterator[tuple[Block, Gaps]]:
     """Each block is held until the next is read, because a stretch can run on into it."""
     before = nothing = np.zeros(0, bool)
-    for block, following in itertools.pairwise(itertools.chain(blocks, [None])):
-        assert block is not None
-        flat, after = block.samples.reshape(-1), nothing
-        adjoins = following is not None and following.start == block.start + flat.size
-        if following is not None and adjoins:
-            after = following.samples.reshape(-1)[: STRETCHES[-1]] == 0
+    ended: Iterable[tuple[Any, Array | None]] = itertools.chain(map(_with_not_finite, blocks), [(None, None)])
+    for (block, not_finite), (following, _) in itertools.pairwise(ended):
+        adjoins = following is not None and following.start == block.start + block.samples.size
+        after = following.samples.reshape(-1)[: STRETCHES[-1]] == 0 if adjoins else nothing
         dropped = _dropped(before, block.samples, after)
-        before = flat[-STRETCHES[-1] :] == 0 if adjoins else nothing
-        is_finite = np.isfinite(flat.view(flat.real.dtype)).all()
-        yield block, Gaps(None if is_finite else ~np.isfinite(block.samples), dropped)
+        before = block.samples.reshape(-1)[-STRETCHES[-1] :] == 0 if adjoins else nothing
+        yield block, Gaps(not_finite, dropped)
