@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from npopt.arrays import Array
 from npopt.detector.graph import build_graph
 from npopt.detector.guarding import choose_guard, working_snr_db
 from npopt.detector.model import Detector, Facts
@@ -43,6 +44,7 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
         power_deviation=powers.std() / powers.mean(),
         pfa=pfa,
         snr_db=problem.snr_db,
+        zero_mean_noise=_has_zero_mean(noise) if settings.scenario.kind == "custom" else None,
     )
 
     def scorer_of(network: Weights) -> Scorer:
@@ -78,3 +80,10 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
     }
     numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
     return detector.updated(threshold=threshold, guard="network" if guard.network else "energy", **numbers).content()
+
+
+def _has_zero_mean(noise: Array) -> bool:
+    """To within five standard errors in every feature."""
+    return bool(
+        np.all(np.abs(noise.mean(axis=0, dtype=float)) < 5 * noise.std(axis=0, dtype=float) / len(noise) ** 0.5)
+    )
