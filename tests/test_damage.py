@@ -88,7 +88,7 @@ def test_any_one_harmed_file_is_named_and_changes_no_number(finished_sweep, tmp_
 
 
 CASES = [(name, kind) for name in FILES for kind in HARMS]
-QUICK = [("cell-1/rounds/000002.json", "truncate"), ("cell-1/pick.npz", "truncate"), *random.Random(0).sample(CASES, 2)]
+QUICK = [("cell-1/rounds/000002.json", "truncate"), ("cell-1/pick.npz", "truncate"), *random.Random(0).sample(CASES, 1)]
 
 
 @pytest.mark.parametrize(

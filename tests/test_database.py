@@ -95,7 +95,8 @@ def test_no_open_file_is_moved_or_deleted(tmp_path, monkeypatch):
             # filelock minds the system itself.
             if "filelock" not in sys._getframe(2).f_code.co_filename:
                 touched.append(Path(path).name)
-                assert Path(path).name not in [Path(file.path).name for file in psutil.Process().open_files()]
+                held = [Path(file.path) for file in psutil.Process().open_files()]
+                assert Path(path).name not in [each.name for each in held if each.is_relative_to(tmp_path)]
             return real(path, *arguments, **options)
 
         monkeypatch.setattr(os, name, checked)

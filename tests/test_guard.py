@@ -66,7 +66,7 @@ def shell():
 
 CASES = {
     "impulses": lambda: trained({"kind": "known-signal", "n": 10, "noise": "mixture"}, -5, -5, [24]),
-    "clutter": lambda: trained({"kind": "clutter", "n": 6}, -3, -2, [16]),
+    "clutter": lambda: trained({"kind": "clutter", "n": 8}, -6, -2, [32]),
     "shell": shell,
 }
 

@@ -82,13 +82,14 @@ def test_the_intervals_cover(name):
     assert covered >= stats.binom.ppf(0.001, seeds, 0.95)
 
 
-def test_a_threshold_that_misses_a_cliff_does_not_pass_for_precise(monkeypatch):
+@pytest.mark.parametrize("seeds", [25, pytest.param(100, marks=pytest.mark.slow)])
+def test_a_threshold_that_misses_a_cliff_does_not_pass_for_precise(monkeypatch, seeds):
     """Splitting alone cannot resolve this cliff. It has several looks at it, and one in twenty falls beside it."""
     monkeypatch.setattr("npopt.measurement.bench.white_noise", lambda scenario: None)
     monkeypatch.setattr("npopt.measurement.bench.BUDGET_ROWS", 5_000_000)
     scenario, _, snr_db, truth = m_of_n(PFA, 1, 4, 3)
-    found = [Bench(scenario, PFA, snr_db, 20_000, 0.01, seed).measure(lambda z: z.max(1)).pd for seed in range(100)]
-    assert sum(pd.low <= truth <= pd.high for pd in found) >= stats.binom.ppf(0.001, 100, 0.95)
+    found = [Bench(scenario, PFA, snr_db, 20_000, 0.01, seed).measure(lambda z: z.max(1)).pd for seed in range(seeds)]
+    assert sum(pd.low <= truth <= pd.high for pd in found) >= stats.binom.ppf(0.001, seeds, 0.95)
 
 
 @pytest.mark.parametrize(("n", "probability"), [(16, 1e-6), (64, 1e-5), (16, 0.3)])

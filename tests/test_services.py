@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -156,7 +157,8 @@ def test_optuna_dashboard_opens_a_study(copied):
 def test_a_two_node_cluster_that_loses_a_node_gives_the_same_trials(finished, empty):
     need(importlib.util.find_spec("ray"), "Ray")
     # Ray swaps 127.0.0.1 for the machine's outward address, but leaves the rest of loopback alone.
-    port, environment = free_port(), os.environ | NO_OUTSIDE_CALLS
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    port, environment = free_port(), os.environ | NO_OUTSIDE_CALLS | token
     address = f"127.0.0.2:{port}"
     node = [BIN / "ray", "start", "--block", "--num-cpus=1", "--object-store-memory=100000000"]
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
@@ -170,7 +172,7 @@ def test_a_two_node_cluster_that_loses_a_node_gives_the_same_trials(finished, em
             joining = [f"--address={address}", "--node-ip-address=127.0.0.3"]
             with running([*node, *joining], env=environment, cwd=home) as second:
                 wait_until(lambda: raylets() == 2, 60)
-                process = start(empty, "run", "tiny.toml", "--ray", address)
+                process = start(empty, "run", "tiny.toml", "--ray", address, **token)
                 wait_until((empty / "mlruns/studies/tiny/rounds/000000.json").exists)
                 family = psutil.Process(second.pid)
                 wait_until(lambda: any("ray::call" in "".join(p.cmdline()) for p in family.children(recursive=True)))

@@ -22,12 +22,11 @@ class PowerMeter:
     def __init__(self, name: str, facts: Facts) -> None:
         self._name, self._least_spread = name, facts.power_deviation
         self._timeline = Timeline(2)
-        self.rows, self.peak = 0, 0.0
+        self.rows = 0
 
     def add(self, numbers: Array, rows: Array) -> None:
         powers = row_powers(rows)
         self.rows += len(rows)
-        self.peak = max(self.peak, float(powers.max()))
         self._timeline.add(numbers, np.ones(len(rows)), powers)
 
     def feature_power(self, deviations: float = Z95) -> Estimate:
