@@ -9,13 +9,15 @@ import pytest
 from scipy import stats
 
 import npopt
+from npopt.detector import export
 from npopt.detector.export import make_detector
-from npopt.detector.graph import build_graph
+from npopt.detector.graph import Guard, build_graph
 from npopt.jobs import Problem, StackJob
 from npopt.problems import exact_problem
 from npopt.scenarios import build_scenario
-from npopt.settings.reading import load_study, shipped_studies
+from npopt.settings.reading import shipped_studies
 from npopt.settings.space import Point
+from npopt.settings.study import Settings
 from npopt.trial import run_stack
 from npopt.weights import Weights
 
@@ -47,11 +49,10 @@ def facts_of(model):
 
 def trained(scenario, tsnr_db, test_snr_db, hidden):
     """The optimum of Gaussian noise stands in for the scenario's own, which only ΔP_D would show."""
-    overrides = {"operating_point": {"pfa": PFA, "snr_db": test_snr_db}, "training.steps": 800}
-    settings = load_study("paper", overrides | {"scenario": scenario, "network.hidden": hidden}).cells[0].settings
-    stand_in = exact_problem(settings) or exact_problem(
-        load_study("paper", overrides | {"scenario": {"kind": "known-signal", "n": 24}}).cells[0].settings
-    )
+    table = {"operating_point": {"pfa": PFA, "snr_db": test_snr_db}, "training": {"steps": 800}}
+    settings = Settings.model_validate(table | {"scenario": scenario, "network": {"hidden": hidden}})
+    gaussian = Settings.model_validate(table | {"scenario": {"kind": "known-signal", "n": 24}})
+    stand_in = exact_problem(settings) or exact_problem(gaussian)
     problem = Problem(settings, build_scenario(settings.scenario).features, stand_in.optimum)
     point = Point(tsnr_db=tsnr_db, p_h1=0.2, t_h0=0, t_h1=1)
     return problem, point, run_stack(StackJob(problem, (point,), (0,), frozenset([point])), "cpu")[0][0].weights
@@ -106,6 +107,26 @@ def test_a_network_that_fades_is_exported_without_fading(name, tmp_path):
             npopt.calibrate(model, tmp_path / "noise.npy", out=tmp_path / "calibrated.onnx")
             fall, last = furthest_fall(decider(tmp_path / "calibrated.onnx"), scenario, gains[:ROWS])
             assert fall <= 0.01 and last > 0.99
+
+
+ABSORBED = """
+import numpy as np
+class Absorbed:
+    features = 8
+    def sample(self, rows, snr, rng):
+        return rng.standard_normal((rows, 8)) / (1 + snr) ** 0.5
+    def log_density(self, z, snr):
+        return 4 * np.log((1 + snr) / (2 * np.pi)) - (1 + snr) * np.square(z).sum(axis=1) / 2
+"""
+
+
+def test_a_signal_that_takes_power_away_is_guarded_too(monkeypatch):
+    job = trained({"class": "absorbed:Absorbed", "source": ABSORBED}, 8, 11, [24])
+    scenario, model = build_scenario(job[0].settings.scenario), make_detector(job)
+    optimal = stats.chi2.cdf(stats.chi2.ppf(PFA, 8) * (1 + 10**1.1), 8)
+    assert facts_of(model)["pd"] > optimal - 0.1 and furthest_fall(decider(model), scenario) == (0, 1)
+    monkeypatch.setattr(export, "choose_guard", lambda *_: Guard("energy", onset=1, slope=1e3, base=0))
+    assert isinstance(refusal := make_detector(job), npopt.NpoptError) and "guard" in str(refusal)
 
 
 def test_an_older_file_that_fades_still_runs_and_says_to_export_again(tmp_path):

@@ -59,7 +59,8 @@ def show_export(facts: "Facts", out: str, as_json: bool) -> None:
     print(f"P_FA {pfa:.3g}, for a target of {facts.pfa:g}")
     print(f"P_D  {pd} at an SNR of {facts.snr_db:.2f} dB, so ΔP_D is {delta_pd}")
     cost = Estimate(fields["guard_cost"], *fields["guard_cost_ci"])
-    print(f"A guard keeps P_D from falling on strong signals. At that SNR it costs {cost:.3f} of P_D.")
+    effect = f"adds {Estimate.exact(0.0).minus(cost):.3f} to" if cost.high < 0 else f"costs {cost:.3f} of"
+    print(f"A guard keeps P_D from falling on strong signals. At that SNR it {effect} P_D.")
 
 
 def _promise(result: "Detections") -> str:

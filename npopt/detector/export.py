@@ -22,6 +22,8 @@ from npopt.weights import Weights
 
 # Aiming at 0.9 of the target with a 3% standard error leaves 3.5 errors up to the target and 3.9 down to 0.8.
 LEAST_SHARE, AIMED_SHARE, PFA_ERROR = 0.8, 0.9, 0.03
+# Of the P_D. A guard that leaves less has replaced the network with something worse.
+LEAST_KEPT_SHARE = 0.5
 H1_ROWS, POWER_VALUES = 200_000, 2_000_000
 
 
@@ -70,16 +72,22 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
             f"This network's P_D falls again by an SNR of {fading_db:.0f} dB, and no guard could prevent it. "
             "Check that a higher snr is easier to detect in your scenario, or export another trial."
         )
+    unguarded = bench.measure(scorer_of(weights)).pd
+    if reading.pd.high < LEAST_KEPT_SHARE * unguarded.low:
+        return NpoptError(
+            f"This network can miss strong signals, and guarding it would cut its P_D from {unguarded:.2f} to "
+            f"{reading.pd:.2f}. Export a trial with a higher TSNR, or one with a bounded output."
+        )
     pieces = h1_pieces(scenario, problem.snr_db, H1_ROWS, generator(seed, "h1 afresh"))
     pd = proportion(sum(int(np.sum(detector.score(z) > threshold)) for z in pieces), H1_ROWS)
     measured = {
         "measured_pfa": achieved,
         "pd": pd,
         "delta_pd": problem.optimum.pd(problem.snr_db).minus(pd),
-        "guard_cost": bench.measure(scorer_of(weights)).pd.minus(reading.pd),
+        "guard_cost": unguarded.minus(reading.pd),
     }
     numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
-    return detector.updated(threshold=threshold, guard="network" if guard.network else "energy", **numbers).content()
+    return detector.updated(threshold=threshold, guard=guard.kind, **numbers).content()
 
 
 def _has_zero_mean(noise: Array) -> bool:

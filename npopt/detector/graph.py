@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import onnx
@@ -15,18 +16,24 @@ OPSET, IR_VERSION = 9, 4
 INPUT = "samples"
 _OPERATORS = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu", "softplus": "Softplus"}
 
+Amplitude = Weights | Literal["energy", "quietness"]
+
 
 @dataclass(frozen=True)
 class Guard:
     """The detector's score is never below `base` + `slope` × (amplitude − `onset`).
 
-    The amplitude is the output of `network`, or the length of the row if there is none.
+    The amplitude is the row's length for "energy", one over that for "quietness", or the output of a network.
     """
 
-    network: Weights | None
+    amplitude: Amplitude
     onset: float
     slope: float
     base: float
+
+    @property
+    def kind(self) -> str:
+        return "network" if isinstance(self.amplitude, Weights) else self.amplitude
 
 
 class _Nodes:
@@ -59,9 +66,14 @@ class _Nodes:
             x = self.apply("Gemm", x, self.constant(layer[:-1]), self.constant(layer[-1]))
         return x
 
+    def amplitude(self, amplitude: Amplitude, x: str) -> str:
+        if isinstance(amplitude, Weights):
+            return self.network(amplitude, x)
+        length = self.apply("ReduceL2", x, axes=[1])
+        return length if amplitude == "energy" else self.apply("Reciprocal", length)
+
     def guard(self, guard: Guard, x: str) -> str:
-        amplitude = self.network(guard.network, x) if guard.network else self.apply("ReduceL2", x, axes=[1])
-        excess = self.apply("Sub", amplitude, self.constant(guard.onset))
+        excess = self.apply("Sub", self.amplitude(guard.amplitude, x), self.constant(guard.onset))
         return self.apply("Add", self.apply("Mul", excess, self.constant(guard.slope)), self.constant(guard.base))
 
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from npopt.arrays import Array
-from npopt.detector.graph import Guard
+from npopt.detector.graph import Amplitude, Guard
 from npopt.jobs import Problem
 from npopt.measurement.bench import Bench
 from npopt.measurement.fading import TOLERATED_FALL, ladder_db, ladder_scores, pds
@@ -28,7 +28,7 @@ NOISE_GAINS_DB = (0.0, -10.0, 5.0)
 LOOSEST_PFA_FACTOR, THRESHOLDS = 30, 64
 # The guard is made for the SNR at which the optimal detector has this P_D, since the test SNR may be far off.
 WORKING_PD = 0.8
-# A row's length is guard enough if it comes this near to that P_D.
+# A guard that comes this near to that P_D is good enough.
 NEAR_PD = 0.1
 ROUGH_SAMPLES, ROUGH_PRECISION = 40_000, 0.1
 
@@ -42,29 +42,42 @@ def working_snr_db(problem: Problem) -> float:
     return problem.snr_db if found_db is None else found_db
 
 
+def _amplitudes(
+    problem: Problem, bench: Bench, scorer_of: Callable[[Weights], Scorer]
+) -> Iterator[tuple[Amplitude, Scorer]]:
+    """The cheapest first."""
+    yield "energy", _length
+    is_custom = problem.settings.scenario.kind == "custom"
+    # Only a user's signal can take power away, and only a user's noise can be off centre.
+    if is_custom:
+        yield "quietness", lambda z: 1 / (_length(z) + 1e-300)
+    from npopt.training.amplitude import train_amplitude
+
+    rng = generator(bench.seed, "guard")
+    centre = np.median(bench.scenario.sample(999, 0.0, rng), axis=0) * is_custom
+    if (trained := train_amplitude(bench.mixture, bench.pfa, bench.snr_db, centre, rng)).are_finite():
+        yield trained, scorer_of(trained)
+
+
 def choose_guard(
     problem: Problem, scenario: Scenario, network: Scorer, scorer_of: Callable[[Weights], Scorer], seed: int
 ) -> Guard:
     pfa, snr_db = problem.settings.operating_point.pfa, working_snr_db(problem)
-    bench = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples()
-    weights, amplitude, reading = None, _length, bench.measure(_length)
-    if reading.pd.value < problem.optimum.pd(snr_db).value - NEAR_PD:
-        from npopt.training.amplitude import train_amplitude
+    bench, rivals = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples(), []
+    for kind, amplitude in _amplitudes(problem, bench, scorer_of):
+        reading = bench.measure(amplitude)
+        if (own := float(reading.calibration.threshold.value)) > 0:
+            rivals.append((reading.pd.value, kind, amplitude, own))
+            if reading.pd.value >= problem.optimum.pd(snr_db).value - NEAR_PD:
+                break
+    _, kind, amplitude, own = max(rivals, key=lambda rival: rival[0])
 
-        rng = generator(seed, "guard")
-        # Only a user's noise can be off centre.
-        centre = np.median(scenario.sample(999, 0.0, rng), axis=0) * (problem.settings.scenario.kind == "custom")
-        trained = train_amplitude(bench.mixture, pfa, snr_db, centre, rng)
-        rival = bench.measure(scorer_of(trained)) if trained.are_finite() else reading
-        if rival.pd.value > reading.pd.value and rival.calibration.threshold.value > 0:
-            weights, amplitude, reading = trained, scorer_of(trained), rival  # type: ignore[assignment]
-
-    own, null = float(reading.calibration.threshold.value), bench.measure(network).calibration.null
+    null = bench.measure(network).calibration.null
     base, loosest = (float(null.threshold(min(factor * pfa, 0.2)).value) for factor in (1, LOOSEST_PFA_FACTOR))
     ladders = [ladder_scores([network, amplitude], scenario, ladder_db(snr_db), seed, db) for db in NOISE_GAINS_DB]
     scores, amplitudes = ladders[0]
     span = float(np.ptp(np.append(scores[np.isfinite(scores) & (amplitudes < 10 ** (ONSETS_DB[0] / 20) * own)], base)))
-    guard = Guard(weights, own, (span or 1.0) / (CROSSING_SHARE * own), base)
+    guard = Guard(kind, own, (span or 1.0) / (CROSSING_SHARE * own), base)
     for onset_db in ONSETS_DB:
         guard = replace(guard, onset=own * 10 ** (onset_db / 20))
         # Half of what a user may count, since these rows are few.
