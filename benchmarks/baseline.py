@@ -27,10 +27,10 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from npopt.measurement.bench import Bench
-from npopt.problems import exact_problem
 from npopt.scenarios import build_scenario
-from npopt.search_space import from_unit
 from npopt.settings.reading import load_study, parse_override
+from npopt.study.preparation import exact_problem
+from npopt.study.search_space import from_unit
 from npopt.theory.objective import objective_at
 from npopt.training.block import initial_layers
 

@@ -5,14 +5,14 @@ from contextlib import closing
 
 import optuna
 
-from npopt.driver import run_round
+from npopt.core.intervals import median
+from npopt.execution.dispatch import Dispatcher
 from npopt.execution.local import LocalWorkers
-from npopt.execution.stacks import Dispatcher
-from npopt.intervals import median
-from npopt.problems import exact_problem
-from npopt.results import pareto_front
-from npopt.search import Search, default_sampler
 from npopt.settings.reading import load_study
+from npopt.study.driver import run_round
+from npopt.study.preparation import exact_problem
+from npopt.study.search import Search, default_sampler
+from npopt.trials.results import pareto_front
 
 
 class Nsga2(optuna.samplers.NSGAIISampler):

@@ -23,11 +23,11 @@ import psutil
 import torch
 
 import npopt
-from npopt.intervals import median
-from npopt.problems import exact_problem
+from npopt.core.intervals import median
 from npopt.settings.reading import load_study, parse_override
 from npopt.settings.space import Point
 from npopt.store.record import Record
+from npopt.study.preparation import exact_problem
 
 HERE = Path(__file__).resolve().parent
 CORES = loky.cpu_count()
@@ -104,10 +104,10 @@ def quality():
     """The same point, trained by each on 16 seeds."""
     import baseline
 
-    from npopt.jobs import StackJob
+    from npopt.execution.processes import silence
     from npopt.measurement.bench import Bench
-    from npopt.processes import silence
-    from npopt.trial import run_stack
+    from npopt.trials.outcomes import run_stack
+    from npopt.trials.problem import StackJob
 
     silence()
     torch.set_num_threads(1)
@@ -209,10 +209,10 @@ def detection():
 
 def estimator():
     """Plain Monte Carlo is timed on 4 million rows, and scaled to the rows that the same interval needs."""
-    from npopt.jobs import StackJob
-    from npopt.processes import silence
+    from npopt.execution.processes import silence
     from npopt.training.scorer import NetworkScorer
-    from npopt.trial import run_stack
+    from npopt.trials.outcomes import run_stack
+    from npopt.trials.problem import StackJob
 
     silence()
     torch.set_num_threads(1)
@@ -270,11 +270,11 @@ def growth():
 
 def driver():
     """The driver and the mirror alone, fed by workers that take no time."""
-    from npopt.driver import run_round
-    from npopt.results import Round
-    from npopt.search import Search
     from npopt.store.record import writing
+    from npopt.study.driver import run_round
+    from npopt.study.search import Search
     from npopt.tracking import mirroring
+    from npopt.trials.results import Round
 
     folder, asks, logs = new_folder(), [], []
     run_paper(folder, ONE_REPLICATE, *BRIEF_CONFIRMATION, "search.trials=32")

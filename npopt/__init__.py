@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from npopt.api import export_detector, report_study, reproduce_study, run_study
+    from npopt.core.errors import InputError, NpoptError
     from npopt.detector.detection import detect
     from npopt.detector.inspection import inspect
     from npopt.detector.recalibration import calibrate
-    from npopt.errors import InputError, NpoptError
     from npopt.measurement.evaluation import Measurement, evaluate
     from npopt.scenarios import make_scenario
 
@@ -29,9 +29,9 @@ __all__ = [
 
 # Names load on first use, so that `npopt --help` and `npopt theory` never wait for torch.
 _HOMES = {
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Measurement": "measurement.evaluation",
-    "NpoptError": "errors",
+    "NpoptError": "core.errors",
     "export_detector": "api",
     "report_study": "api",
     "reproduce_study": "api",

@@ -5,21 +5,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from npopt import problems
-from npopt.errors import InputError, NpoptError
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.progress import Progress
+from npopt.detector.from_record import detector_content, store_pick_detectors
 from npopt.execution import Placement
 from npopt.execution.workers import Workers
-from npopt.exporting import detector_content, store_pick_detectors
-from npopt.progress import Progress
 from npopt.settings.reading import load_study
 from npopt.store.files import check_writable, write_whole
 from npopt.store.record import Record, find_record, writing
-from npopt.study_result import StudyResult
+from npopt.study import preparation
+from npopt.study.result import StudyResult
 from npopt.tracking.follower import Follower, catch_up
 
 if TYPE_CHECKING:
     from npopt.detector.model import Facts
-    from npopt.reproduction import Comparison
+    from npopt.study.reproduction import Comparison
 
 
 def run_study(
@@ -40,7 +40,7 @@ def run_study(
     loaded, placement = load_study(study, overrides), Placement(device, workers, ray)
     progress = progress or Progress()
     for cell in loaded.cells:
-        problems.check(cell.settings)
+        preparation.check(cell.settings)
     with (
         writing(Path(folder).resolve(), loaded, progress.warn) as record,
         Follower([record], progress) as follower,
@@ -86,7 +86,7 @@ def reproduce_study(
     progress: Progress | None = None,
 ) -> "list[Comparison]":
     """Retrain a stored study, one cell of it or one trial, and set the new numbers beside the stored."""
-    from npopt.reproduction import reproduce
+    from npopt.study.reproduction import reproduce
 
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
     cells = record.cells if trial is None and cell is None else [record.cell(cell)]
@@ -134,17 +134,17 @@ def _finish(record: Record, workers: Workers, follower: Follower, progress: Prog
     unfinished = [cell for cell in record.cells if not cell.confirmation()]
     for cell in record.cells:
         if cell not in unfinished:
-            problems.solve_problem(cell, workers, progress)
+            preparation.solve_problem(cell, workers, progress)
     if not unfinished:
         return
     record.report_page.unlink(missing_ok=True)
     follower.nudge()
     # Optuna and scipy.stats take a while to import, and a finished study needs neither.
-    from npopt.driver import finish_cell, networks_left
+    from npopt.study.driver import finish_cell, networks_left
 
     planned = [networks_left(cell) for cell in unfinished]
     for at, cell in enumerate(unfinished):
         progress.plan(sum(planned[at:]))
         progress.stage("Starting", cell.label)
-        finish_cell(cell, problems.solve_problem(cell, workers, progress), workers, progress, follower.nudge)
+        finish_cell(cell, preparation.solve_problem(cell, workers, progress), workers, progress, follower.nudge)
     progress.plan(0)

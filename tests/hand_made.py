@@ -10,7 +10,7 @@ import npopt
 from npopt.detector.graph import build_graph
 from npopt.detector.model import Detector, Facts
 from npopt.recordings import ReadOptions, open_recordings
-from npopt.weights import Weights
+from npopt.training.weights import Weights
 
 RNG = np.random.default_rng
 

@@ -7,7 +7,7 @@ import sys
 from types import FrameType
 
 from npopt.cli.commands import app
-from npopt.errors import InputError, NpoptError
+from npopt.core.errors import InputError, NpoptError
 
 
 class Stopped(BaseException):

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from npopt.cli.terminal import ProgressBar
-from npopt.errors import InputError, NpoptError
-from npopt.progress import Progress
-from npopt.redaction import redacted
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.progress import Progress
+from npopt.core.redaction import redacted
 from npopt.store.record import Record, find_record, stored_names
 from npopt.tracking import ui
 from npopt.tracking.destination import chosen_uri, is_database

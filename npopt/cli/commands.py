@@ -74,8 +74,8 @@ def theory(
     as_json: Json = False,
 ) -> None:
     """The analytic objective and the paper's advice, without training."""
-    from npopt.advice import advise
     from npopt.cli import tables, terminal
+    from npopt.study.advice import advise
 
     options = {"n": n, "pfa": pfa, "tsnr_db": tsnr_db, "p_h1": p_h1, "t_h0": t_h0, "t_h1": t_h1}
     with terminal.ProgressBar() as progress:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from npopt.cli.terminal import print_json
+from npopt.core.intervals import Estimate, with_interval
 from npopt.detector.offset import offset_text
 from npopt.detector.reading import Reading
-from npopt.intervals import Estimate, with_interval
 
 if TYPE_CHECKING:
     from npopt.detector.detection import Detections

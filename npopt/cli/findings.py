@@ -3,12 +3,12 @@
 import os
 import shlex
 
-from npopt import narrative
 from npopt.cli.tables import print_trials
 from npopt.cli.terminal import console, print_json, print_table
 from npopt.store.cell import REPORT_PAGE
-from npopt.study_result import StudyResult
-from npopt.sweep_summary import sweep_table
+from npopt.study import narrative
+from npopt.study.result import StudyResult
+from npopt.study.sweep_summary import sweep_table
 
 MOST_FRONT_ROWS = 20
 

@@ -9,9 +9,9 @@ from npopt.cli.terminal import print_json, print_table
 from npopt.settings.messages import shown
 
 if TYPE_CHECKING:
-    from npopt.reproduction import Comparison
-    from npopt.results import Trial
     from npopt.store.record import Record
+    from npopt.study.reproduction import Comparison
+    from npopt.trials.results import Trial
 
 _AGREEMENT = {True: "agrees", False: "DIFFERS"}
 

@@ -10,7 +10,7 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from npopt.progress import Progress
+from npopt.core.progress import Progress
 
 LINE_PERIOD_S = 10
 

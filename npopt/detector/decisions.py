@@ -11,7 +11,7 @@ import pyarrow
 import pyarrow.csv
 from numpy.lib import format as npy
 
-from npopt.arrays import Array, chunks
+from npopt.core.arrays import Array, chunks
 from npopt.recordings import RowReader
 from npopt.store.files import writing_whole
 

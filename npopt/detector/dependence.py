@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 
 # Fewer batches than this give a variance that is wrong by over a third.
 LEAST_BATCHES = 16

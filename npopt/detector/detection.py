@@ -9,7 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate, proportion
+from npopt.core.progress import Progress
 from npopt.detector.decisions import decisions_file
 from npopt.detector.events import SIGMF_ENDING, events_file, refuse_other_metadata
 from npopt.detector.feeding import row_reader, row_shape
@@ -21,9 +24,6 @@ from npopt.detector.outputs import PICTURE_ENDINGS, Name, checked_ending, named_
 from npopt.detector.power import PowerMeter
 from npopt.detector.reading import Reading
 from npopt.detector.timeline import Timeline
-from npopt.errors import InputError
-from npopt.intervals import Estimate, proportion
-from npopt.progress import Progress
 from npopt.recordings import ReadOptions, Recording, RowReader, Rows, open_recordings
 
 # Data are refused when they are below this share of the stated noise by this many standard errors.

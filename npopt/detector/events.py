@@ -11,9 +11,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.detector.decisions import write_columns
-from npopt.errors import InputError
 from npopt.recordings import Recording, RowReader, Rows
 from npopt.store.files import writing_whole
 

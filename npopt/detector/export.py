@@ -4,21 +4,21 @@ import math
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import NpoptError
+from npopt.core.intervals import Z95, Estimate, proportion
+from npopt.core.seeds import derive, generator
 from npopt.detector.graph import build_graph
 from npopt.detector.guarding import choose_guard, working_snr_db
 from npopt.detector.model import Detector, Facts
-from npopt.errors import NpoptError
-from npopt.intervals import Z95, Estimate, proportion
-from npopt.jobs import Problem
 from npopt.measurement.bench import Bench, h1_pieces
 from npopt.measurement.fading import fading_snr_db
 from npopt.measurement.roc import Scorer, Threshold
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import energy
-from npopt.seeds import derive, generator
 from npopt.settings.space import Point
-from npopt.weights import Weights
+from npopt.training.weights import Weights
+from npopt.trials.problem import Problem
 
 # Aiming at 0.9 of the target with a 3% standard error leaves 3.5 errors up to the target and 3.9 down to 0.8.
 LEAST_SHARE, AIMED_SHARE, PFA_ERROR = 0.8, 0.9, 0.03

@@ -1,8 +1,8 @@
 """Match a recording to a detector: its rows, and the signal and noise that it was made for."""
 
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
 from npopt.detector.model import Facts
-from npopt.errors import InputError
-from npopt.progress import Progress
 from npopt.recordings import Recording, RowReader, RowShape
 from npopt.scenarios import make_scenario
 from npopt.scenarios.base import AdditiveScenario

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, NullLocator
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
 from npopt.detector.moments import COUNT, POWER, Moments
 from npopt.detector.timeline import Timeline
-from npopt.errors import InputError
-from npopt.progress import Progress
 from npopt.recordings import Recording, RowReader
 from npopt.store.files import writing_whole
 

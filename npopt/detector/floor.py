@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.seeds import generator
 from npopt.scenarios.base import linear
 from npopt.scenarios.known_signal import KnownSignal
 from npopt.scenarios.noise import Normal
-from npopt.seeds import generator
 
 # The chance of finding an offset where there is none, and the deviations at which a normal mean reaches it.
 FALSE_FIND, FIND_DEVIATIONS = 1e-4, 3.9

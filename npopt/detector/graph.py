@@ -9,7 +9,7 @@ import onnx
 from numpy.typing import ArrayLike
 from onnx import TensorProto, helper, numpy_helper
 
-from npopt.weights import Weights
+from npopt.training.weights import Weights
 
 # The first with Erf, and the first that lets a constant be other than an input.
 OPSET, IR_VERSION = 9, 4

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.seeds import generator
 from npopt.detector.graph import Amplitude, Guard
-from npopt.jobs import Problem
 from npopt.measurement.bench import Bench
 from npopt.measurement.fading import TOLERATED_FALL, ladder_db, ladder_scores, pds
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario, energy
-from npopt.seeds import generator
-from npopt.weights import Weights
+from npopt.training.weights import Weights
+from npopt.trials.problem import Problem
 
 # Over the guard's own threshold. Below 0 dB the guard decides alone.
 ONSETS_DB = (20, 16, 13, 10, 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1, 0.5, 0.25, 0, -1)

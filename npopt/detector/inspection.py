@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate, proportion
+from npopt.core.progress import Progress
 from npopt.detector import moments as sums
 from npopt.detector.moments import Census, Moments, take_census
 from npopt.detector.outputs import PICTURE_ENDINGS, Name, checked_ending, named_after, refuse_overwriting
 from npopt.detector.timeline import PARTS
-from npopt.errors import InputError
-from npopt.intervals import Estimate, proportion
-from npopt.progress import Progress
 from npopt.recordings import ReadOptions, Recording, open_recordings
 
 # With so many samples in each part, steady white noise shows a drift of about 1 dB at most.

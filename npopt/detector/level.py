@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.detector.model import Detector
 from npopt.detector.offset import Offset
 

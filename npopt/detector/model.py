@@ -12,12 +12,12 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 from pydantic import ValidationError
 
-from npopt.arrays import Array, chunks
+from npopt.core.arrays import Array, chunks
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
 from npopt.detector.graph import INPUT
 from npopt.detector.runtime import onnxruntime
-from npopt.errors import InputError
-from npopt.progress import Progress
-from npopt.results import Stored
+from npopt.settings.stored import Stored
 from npopt.store.files import write_whole
 
 FORMAT = 2

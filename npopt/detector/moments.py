@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate
+from npopt.core.progress import Progress
 from npopt.detector.timeline import Timeline, jackknife_error
-from npopt.errors import InputError
-from npopt.intervals import Estimate
-from npopt.progress import Progress
 from npopt.recordings import Block, Recording
 from npopt.recordings.gaps import with_gaps
 

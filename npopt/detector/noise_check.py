@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.intervals import proportion
 from npopt.detector import traits
 from npopt.detector.level import Level, SetDetector
 from npopt.detector.model import Detector
@@ -19,8 +21,6 @@ from npopt.detector.offset import (
     stored_offset,
 )
 from npopt.detector.power import measure_noise
-from npopt.errors import InputError
-from npopt.intervals import proportion
 from npopt.recordings import RowReader
 
 MOST_NOISE_ERROR_DB = 0.25

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.detector.feeding import scenario_of
 from npopt.detector.floor import DEVIATIONS_PER_MAD, FALSE_FIND, quietest_level
 from npopt.detector.model import Facts
-from npopt.errors import InputError
 from npopt.recordings import RowReader
 from npopt.scenarios.known_signal import KnownSignal
 

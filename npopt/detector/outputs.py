@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from npopt.errors import InputError
+from npopt.core.errors import InputError
 from npopt.recordings import Recording
 from npopt.recordings.opening import is_pipe
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.intervals import Z95, Estimate
 from npopt.detector.model import Facts
 from npopt.detector.timeline import Timeline, jackknife_error
-from npopt.errors import InputError
-from npopt.intervals import Z95, Estimate
 from npopt.recordings import RowReader
 
 

@@ -6,7 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from npopt.arrays import Array, chunks
+from npopt.core.arrays import Array, chunks
+from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate, proportion
+from npopt.core.progress import Progress
+from npopt.core.seeds import generator
 from npopt.detector.feeding import row_reader, row_shape, scenario_of
 from npopt.detector.level import Level, SetDetector
 from npopt.detector.model import FORMAT, Detector, checked_model_path, warn_if_fading
@@ -16,12 +20,8 @@ from npopt.detector.power import measure_noise
 from npopt.detector.reading import Reading
 from npopt.detector.threshold import refuse_too_few, safe_threshold
 from npopt.detector.traits import describe_noise
-from npopt.errors import InputError
-from npopt.intervals import Estimate, proportion
-from npopt.progress import Progress
 from npopt.recordings import ReadOptions, RowReader, open_recordings
 from npopt.scenarios.base import linear
-from npopt.seeds import generator
 
 # P_D below this share of what it was is worth a warning.
 COLLAPSED_SHARE = 0.8

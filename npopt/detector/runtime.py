@@ -1,6 +1,6 @@
 """ONNX Runtime, loaded with its telemetry off. Nothing else in npopt imports it."""
 
-from npopt.environment import NO_TELEMETRY, temporarily
+from npopt.core.environment import NO_TELEMETRY, temporarily
 
 # It reads the switch once, as it loads.
 with temporarily(NO_TELEMETRY):

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.detector.dependence import ENOUGH_CLUSTERS, rows_per_independent_row
-from npopt.errors import InputError
 
 RISK = 0.05
 # A short recording understates its dependence, so the length that it suggests is given with this to spare.

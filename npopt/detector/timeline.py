@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 
 # About one to a pixel of a figure.
 MOST_BINS = 2048

@@ -9,13 +9,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.intervals import proportion
+from npopt.core.seeds import generator
 from npopt.detector.feeding import scenario_of
 from npopt.detector.model import Detector, NoiseTraits
 from npopt.detector.power import row_powers
-from npopt.intervals import proportion
 from npopt.scenarios.base import linear
-from npopt.seeds import generator
 
 LAGS = 4
 # Beyond either of these, the energy detector's P_FA of 1e-6 at n = 16 is about doubled, or worse.

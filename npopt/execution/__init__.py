@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-from npopt.errors import InputError
+from npopt.core.errors import InputError
 from npopt.execution.cluster import RayWorkers
 from npopt.execution.local import LocalWorkers
 from npopt.execution.workers import Workers

@@ -11,11 +11,11 @@ from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
-from npopt.environment import NO_TELEMETRY, temporarily
-from npopt.errors import InputError, NpoptError
+from npopt.core.environment import NO_TELEMETRY, temporarily
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.redaction import redacted
+from npopt.execution.processes import call
 from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
-from npopt.processes import call
-from npopt.redaction import redacted
 
 TASKS_PER_GPU = 4
 CPU_TASK_BYTES = 1_000_000_000

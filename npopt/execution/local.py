@@ -8,9 +8,9 @@ from typing import Any
 import loky
 import psutil
 
-from npopt.errors import NpoptError
+from npopt.core.errors import NpoptError
+from npopt.execution.processes import call, start_processes
 from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
-from npopt.processes import call, start_processes
 
 WORKER_BYTES = 600_000_000
 # Measuring is partly CPU work, so several processes share a GPU, as many as leave each this much of it.

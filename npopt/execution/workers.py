@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-RUN = "npopt.execution.worker:run"
-DESCRIBE = "npopt.execution.worker:describe"
+RUN = "npopt.execution.in_worker:run"
+DESCRIBE = "npopt.execution.in_worker:describe"
 
 
 class Hardware(NamedTuple):

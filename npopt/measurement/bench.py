@@ -7,18 +7,18 @@ from functools import cached_property
 
 import numpy as np
 
-from npopt.arrays import Array, chunks
-from npopt.intervals import Z95, Estimate
-from npopt.measurement.gates import Gates
-from npopt.measurement.mixture import Mixture
-from npopt.measurement.refinement import refine
+from npopt.core.arrays import Array, chunks
+from npopt.core.intervals import Z95, Estimate
+from npopt.core.seeds import generator
 from npopt.measurement.roc import Calibration, NullScores, Scorer, calibrate, pooled
-from npopt.measurement.splitting import Scouts, levels, scouted_error, split
-from npopt.measurement.strata import outliers
-from npopt.measurement.walk import walk_for
-from npopt.measurement.white import white_noise
+from npopt.measurement.samplers.gates import Gates
+from npopt.measurement.samplers.mixture import Mixture
+from npopt.measurement.samplers.refinement import refine
+from npopt.measurement.samplers.splitting import Scouts, levels, scouted_error, split
+from npopt.measurement.samplers.strata import outliers
+from npopt.measurement.samplers.walk import walk_for
+from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.base import Scenario, linear
-from npopt.seeds import generator
 
 # Past this relative error in P_FA, a handful of samples decide the threshold and their spread says little.
 TRUSTED_ERROR = 0.2

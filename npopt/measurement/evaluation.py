@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from npopt.intervals import Estimate
+from npopt.core.intervals import Estimate
+from npopt.core.seeds import derive
 from npopt.measurement.bench import Bench, optimal_scorer
 from npopt.measurement.user_scorer import user_scorer
 from npopt.scenarios.base import linear
 from npopt.scenarios.custom import as_scenario
-from npopt.seeds import derive
 from npopt.settings.fields import Decibels, Pfa, Precision, SampleCount, Seed, Table
 from npopt.settings.messages import validated
 

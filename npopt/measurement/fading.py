@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.seeds import generator
 from npopt.measurement.bench import h1_pieces
 from npopt.measurement.roc import Scorer, Threshold
 from npopt.scenarios.base import Scenario
-from npopt.seeds import generator
 from npopt.settings.fields import SNR_RANGE_DB
 
 MOST_ROWS, FEWEST_ROWS, RUNG_VALUES = 4000, 500, 250_000

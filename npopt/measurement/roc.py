@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
-from npopt.intervals import Z95, Estimate, proportion
+from npopt.core.arrays import Array
+from npopt.core.intervals import Z95, Estimate, proportion
 
 Scorer = Callable[[Array], Array]
 

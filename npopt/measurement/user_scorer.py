@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.seeds import generator
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario
-from npopt.seeds import generator
 
 PROBE_ROWS = 256
 # Kernels differ with the size of a batch, and a GPU may multiply float32 to three digits.

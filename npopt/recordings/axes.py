@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.recording import Captures, Recording, as_samples, joined
 from npopt.recordings.request import Request
 from npopt.recordings.variables import Box, Variable, is_numeric, part_fields, shape_text

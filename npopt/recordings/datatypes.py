@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.recordings.recording import as_samples
 
 _SIGMF_NAME = re.compile(r"(?P<type>[cr](?:f(?:16|32|64)|[iu](?:8|16|32)))(?P<order>_le|_be)?")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.recordings.recording import Block
 
 # Noise that spans few counts is zero now and then, and noise below one count for hundreds of samples on end. So a

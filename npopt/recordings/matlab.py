@@ -7,7 +7,7 @@ import h5py
 import numpy as np
 from scipy.io import matlab
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.recordings.axes import array_recording
 from npopt.recordings.hdf5 import open_hdf5
 from npopt.recordings.recording import Recording

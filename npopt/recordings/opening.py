@@ -9,8 +9,8 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
-from npopt.errors import InputError
-from npopt.progress import Progress
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
 from npopt.recordings.datatypes import Datatype, datatype_named, datatype_of_ending
 from npopt.recordings.raw import open_raw, open_raw_pipe
 from npopt.recordings.recording import Recording

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow
 import pyarrow.csv
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 
 _PADDING = re.compile(rb"  +")
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.datatypes import Datatype
 from npopt.recordings.recording import Captures, Recording, joined
 from npopt.recordings.request import Request

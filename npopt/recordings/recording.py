@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 
 # Large enough to hide Python's overhead, and small enough that a block's few copies take tens of megabytes.
 BLOCK_SAMPLES = 1 << 19

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from npopt.errors import InputError, NpoptError
-from npopt.progress import Progress
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.progress import Progress
 
 
 @dataclass(frozen=True)

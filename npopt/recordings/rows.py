@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from npopt.arrays import Array
-from npopt.errors import InputError
-from npopt.progress import Progress
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
 from npopt.recordings.gaps import Gaps, with_gaps
 from npopt.recordings.recording import BLOCK_SAMPLES, Block, Recording
 

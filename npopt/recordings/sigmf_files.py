@@ -20,8 +20,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, 
 from sigmf.error import SigMFError
 from sigmf.sigmffile import get_dataset_filename_from_metadata, get_sigmf_filenames
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.datatypes import datatype_named
 from npopt.recordings.raw import Extent, Frames
 from npopt.recordings.recording import Captures, Recording

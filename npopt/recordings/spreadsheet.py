@@ -12,8 +12,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.plain_text import count_lines, parse_plain
 
 BLOCK_CELLS = 200_000

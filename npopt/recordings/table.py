@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.axes import array_recording
 from npopt.recordings.recording import Recording
 from npopt.recordings.request import Request

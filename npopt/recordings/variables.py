@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.recording import joined
 from npopt.recordings.request import Request
 

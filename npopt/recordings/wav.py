@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 import soundfile
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.recordings.raw import Extent, Frames
 from npopt.recordings.recording import Captures, Recording, as_samples
 from npopt.recordings.request import Request

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from npopt.execution.workers import Workers
-from npopt.problems import load_problem
 from npopt.report.page import render_cell, render_sweep
 from npopt.store.cell import REPORT_PAGE
 from npopt.store.derived import Derived
 from npopt.store.record import Record
-from npopt.study_result import StudyResult
+from npopt.study.preparation import load_problem
+from npopt.study.result import StudyResult
 
 # Fewer reports than this are drawn sooner than workers can start.
 MANY_REPORTS = 4

@@ -8,14 +8,14 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from npopt import narrative
-from npopt.jobs import Problem
 from npopt.report.pick_figures import pick_figures, sweep_figure
 from npopt.report.search_figures import search_figures
 from npopt.report.style import Drawn
 from npopt.settings.reading import shown_settings
-from npopt.study_result import StudyResult
-from npopt.sweep_summary import sweep_table
+from npopt.study import narrative
+from npopt.study.result import StudyResult
+from npopt.study.sweep_summary import sweep_table
+from npopt.trials.problem import Problem
 
 _TEMPLATES = Environment(loader=PackageLoader("npopt.report", ""), autoescape=True, undefined=StrictUndefined)
 _TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()

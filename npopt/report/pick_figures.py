@@ -8,8 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from npopt.jobs import Problem
-from npopt.narrative import PICK_NAMES
 from npopt.report.style import (
     MEASURED,
     PARAMETER_LABELS,
@@ -21,8 +19,10 @@ from npopt.report.style import (
     rescale,
     shared_legend,
 )
-from npopt.study_result import StudyResult
-from npopt.sweep_summary import compared_parameter
+from npopt.study.narrative import PICK_NAMES
+from npopt.study.result import StudyResult
+from npopt.study.sweep_summary import compared_parameter
+from npopt.trials.problem import Problem
 
 
 def pick_figures(problem: Problem, result: StudyResult) -> Iterator[Drawn]:

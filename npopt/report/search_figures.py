@@ -9,9 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
-from npopt.arrays import Array
-from npopt.jobs import Problem
-from npopt.narrative import PICK_NAMES
+from npopt.core.arrays import Array
 from npopt.report.style import (
     ANALYTIC,
     MEASURED,
@@ -25,10 +23,12 @@ from npopt.report.style import (
     shared_legend,
 )
 from npopt.report.surrogate import Surrogate, total_effects
-from npopt.search_space import from_unit, to_unit
-from npopt.study_result import StudyResult
+from npopt.study.narrative import PICK_NAMES
+from npopt.study.result import StudyResult
+from npopt.study.search_space import from_unit, to_unit
+from npopt.study.verdict import Pick
 from npopt.theory.objective import log10_sensitivity
-from npopt.verdict import Pick
+from npopt.trials.problem import Problem
 
 FEWEST_TRIALS_TO_MODEL = 8
 MAP_CELLS = 60

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
-from npopt.intervals import Estimate
+from npopt.core.intervals import Estimate
 
 # Colours that stay apart for colour-blind readers; each role has its own marker too.
 ROLES: dict[str, dict[str, Any]] = {

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor
 
-from npopt.arrays import Array
-from npopt.intervals import Estimate
-from npopt.results import Trial
-from npopt.search_space import to_unit
-from npopt.seeds import generator
+from npopt.core.arrays import Array
+from npopt.core.intervals import Estimate
+from npopt.core.seeds import generator
 from npopt.settings.space import Space
+from npopt.study.search_space import to_unit
+from npopt.trials.results import Trial
 
 RESAMPLES, TREES, MOST_TRIALS, PROBES = 20, 8, 1000, 512
 # ΔP_D is modelled on a log scale, shifted so that measurement noise around zero does not dominate.

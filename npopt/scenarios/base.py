@@ -5,9 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.seeds import normals
 from npopt.scenarios.closed_forms import ClosedForm
-from npopt.seeds import normals
 
 
 def linear(snr_db: ArrayLike) -> Array:

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 
 
 @dataclass(frozen=True)

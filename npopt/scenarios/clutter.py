@@ -9,11 +9,11 @@ import math
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array, chunks
+from npopt.core.arrays import Array, chunks
+from npopt.core.seeds import normals
 from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import EnergyDetector
 from npopt.scenarios.lookup import Lookup
-from npopt.seeds import normals
 from npopt.settings.scenario import ClutterSettings
 
 DOPPLER_OVERSAMPLING = 4

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.seeds import generator
 from npopt.scenarios.base import Scenario
 from npopt.scenarios.closed_forms import ClosedForm
-from npopt.seeds import generator
 
 SNRS = (0.01, 0.1, 1.0, 10.0, 100.0)
 MOST_ROWS, MOST_VALUES = 20_000, 1_000_000

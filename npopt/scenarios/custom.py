@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from npopt.arrays import Array
-from npopt.errors import InputError
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.scenarios.base import Scenario
 from npopt.scenarios.closed_forms import ClosedForm
 from npopt.scenarios.contract import check_contract, fits_closed_form

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.seeds import normals
 from npopt.scenarios.base import AdditiveScenario, energy
 from npopt.scenarios.closed_forms import EnergyDetector
-from npopt.seeds import normals
 
 
 def log_normal_density(z: Array, variance: float) -> Array:

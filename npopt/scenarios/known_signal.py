@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import CoherentDetector
 from npopt.scenarios.noise import GaussianMixture, Laplace, Noise, Normal, StudentT

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 
 INTERVALS = 1 << 14
 

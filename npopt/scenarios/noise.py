@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.scenarios.lookup import Lookup
 
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from scipy import special
 
-from npopt.arrays import Array, chunks
+from npopt.core.arrays import Array, chunks
 from npopt.scenarios.base import AdditiveScenario
 from npopt.scenarios.gaussian import log_normal_density
 from npopt.scenarios.lookup import Lookup

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from npopt.errors import InputError
+from npopt.core.errors import InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 

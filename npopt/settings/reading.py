@@ -10,7 +10,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from npopt.errors import InputError
+from npopt.core.errors import InputError
 from npopt.settings.messages import shown, syntax_advice, validated
 from npopt.settings.study import Cell, Settings, Study
 

@@ -8,14 +8,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from npopt.errors import DamagedError, InputError, NpoptError
-from npopt.results import Confirmation, Part, Round, Trial
+from npopt.core.errors import DamagedError, InputError, NpoptError
+from npopt.settings.stored import Part
 from npopt.settings.study import Cell
 from npopt.store.derived import Derived, report_files
 from npopt.store.files import read_model, set_aside, store, to_json
 from npopt.store.provenance import differences, fixed_keys, made_with
 from npopt.theory.tabulated import TheoryTable
-from npopt.weights import Weights
+from npopt.training.weights import Weights
+from npopt.trials.results import Confirmation, Round, Trial
 
 REPORT_PAGE = Path("report", "report.html")
 CONFIRMATION, ROUNDS = "confirmation.json", "rounds/" + "[0-9]" * 6 + ".json"

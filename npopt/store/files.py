@@ -11,7 +11,7 @@ from typing import BinaryIO, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from npopt.errors import DamagedError, InputError
+from npopt.core.errors import DamagedError, InputError
 
 Model = TypeVar("Model", bound=BaseModel)
 

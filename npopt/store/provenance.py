@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from npopt.results import MadeWith
 from npopt.settings.messages import shown
 from npopt.settings.reading import flattened
 from npopt.settings.scenario import CustomSettings
+from npopt.settings.stored import MadeWith
 from npopt.settings.study import CHANGEABLE_KEYS, Confirming, Settings, Study
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from npopt.errors import DamagedError, InputError, NpoptError
-from npopt.results import Part, Stored
+from npopt.core.errors import DamagedError, InputError, NpoptError
 from npopt.settings.messages import shown
 from npopt.settings.reading import load_study
+from npopt.settings.stored import Part, Stored
 from npopt.settings.study import Cell, Study
 from npopt.store.cell import CONFIRMATION, REPORT_PAGE, ROUNDS, CellRecord
 from npopt.store.derived import report_files

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize
 
-from npopt.intervals import Z95
+from npopt.core.intervals import Z95
+from npopt.core.seeds import derive, generator
 from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
 from npopt.measurement.roc import NullScores
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
-from npopt.seeds import derive, generator
 from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.study import Settings
 from npopt.theory.tabulated import TheoryRow

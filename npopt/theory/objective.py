@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.settings.space import Point
 from npopt.theory.optimum import Optimum
 

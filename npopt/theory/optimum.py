@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize
 
-from npopt.arrays import Array
-from npopt.errors import InputError
-from npopt.intervals import Estimate
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate
 from npopt.scenarios.base import linear
 from npopt.scenarios.closed_forms import ClosedForm
 from npopt.settings.fields import SNR_RANGE_DB

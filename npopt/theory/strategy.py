@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.space import Point, Space
 from npopt.theory.objective import log10_sensitivity

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from npopt.errors import InputError
+from npopt.core.errors import InputError
 from npopt.scenarios.closed_forms import EnergyDetector
 from npopt.settings.fields import SNR_RANGE_DB, Decibels, Prior, Real, Table, Target, between
 from npopt.settings.messages import validated

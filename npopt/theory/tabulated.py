@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from npopt.arrays import Array
-from npopt.intervals import Estimate
-from npopt.results import Part, Stored
+from npopt.core.arrays import Array
+from npopt.core.intervals import Estimate
 from npopt.scenarios.base import linear
 from npopt.scenarios.closed_forms import ClosedForm
+from npopt.settings.stored import Part, Stored
 from npopt.settings.study import OperatingPoint
 from npopt.theory.optimum import Optimum
 

@@ -13,8 +13,8 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow import MlflowClient
 
-from npopt.environment import temporarily
-from npopt.errors import NpoptError
+from npopt.core.environment import temporarily
+from npopt.core.errors import NpoptError
 from npopt.store.files import set_aside
 from npopt.tracking.destination import default_database, is_database, sqlite_uri
 from npopt.tracking.salvage import is_damaged, salvage

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from npopt.environment import NO_TELEMETRY
+from npopt.core.environment import NO_TELEMETRY
 
 VIEW_NAME = "npopt"
 MLFLOW_ENVIRONMENT = NO_TELEMETRY | {

@@ -6,14 +6,14 @@ import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
-from npopt import narrative
-from npopt.results import Round, Trial
 from npopt.settings.reading import shown_settings
 from npopt.settings.study import CHANGEABLE_KEYS, Settings
 from npopt.store.cell import CellRecord
 from npopt.store.record import Record
-from npopt.study_result import StudyResult
+from npopt.study import narrative
+from npopt.study.result import StudyResult
 from npopt.tracking.destination import VIEW_NAME
+from npopt.trials.results import Round, Trial
 
 
 @dataclass

@@ -7,8 +7,8 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Self
 
-from npopt.processes import call, start_processes
-from npopt.progress import Progress
+from npopt.core.progress import Progress
+from npopt.execution.processes import call, start_processes
 from npopt.store.record import Record
 from npopt.tracking.destination import MLFLOW_ENVIRONMENT
 

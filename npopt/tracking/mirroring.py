@@ -8,8 +8,8 @@ from textwrap import shorten
 
 from filelock import FileLock
 
-from npopt.errors import NpoptError
-from npopt.redaction import redacted
+from npopt.core.errors import NpoptError
+from npopt.core.redaction import redacted
 from npopt.store.record import Record
 from npopt.tracking.database import ensure_default_database
 from npopt.tracking.destination import chosen_uri, optuna_url

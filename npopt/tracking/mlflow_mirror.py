@@ -10,7 +10,7 @@ from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 
 from npopt.store.cell import CellRecord
 from npopt.store.record import Record
-from npopt.study_result import StudyResult
+from npopt.study.result import StudyResult
 from npopt.tracking import entries
 from npopt.tracking.database import move_artifacts, open_client
 from npopt.tracking.destination import is_database

@@ -15,8 +15,8 @@ from urllib.parse import urlencode
 
 import psutil
 
-from npopt.errors import InputError, NpoptError
-from npopt.redaction import redacted
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.redaction import redacted
 from npopt.store.record import Record
 from npopt.tracking.destination import MLFLOW_ENVIRONMENT, VIEW_NAME, chosen_uri, default_database, sqlite_uri
 

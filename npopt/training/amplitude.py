@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from npopt.arrays import Array
-from npopt.measurement.mixture import Mixture
+from npopt.core.arrays import Array
+from npopt.measurement.samplers.mixture import Mixture
 from npopt.scenarios.base import linear
 from npopt.training.adam import one_cycle
-from npopt.weights import Weights
+from npopt.training.weights import Weights
 
 HIDDEN = (64, 32)
 LEARNING_RATE = 0.01

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 from scipy import special
 from torch import Tensor
 
-from npopt.arrays import Array
-from npopt.seeds import generator
+from npopt.core.arrays import Array
+from npopt.core.seeds import generator
 from npopt.settings.space import Point
 from npopt.settings.study import Network, Settings
 from npopt.training.activations import RULES
 from npopt.training.adam import FlatAdam
 from npopt.training.mlp import StackedMlp
-from npopt.weights import Weights
+from npopt.training.weights import Weights
 
 OUTPUT_WEIGHT_SCALE = 0.1
 CURVE_POINTS = 10

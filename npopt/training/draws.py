@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
+from npopt.core.seeds import generator
 from npopt.scenarios.base import AdditiveScenario, Scenario
-from npopt.seeds import generator
 from npopt.settings.study import Training
 
 CHUNK_VALUES = 1 << 18

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from npopt.arrays import Array
+from npopt.core.arrays import Array
 from npopt.training.activations import RULES
-from npopt.training.products import fastest
+from npopt.training.matmul import fastest
 
 # Sections of the flat tensor start on a whole vector, so that no value ever takes a kernel's scalar tail,
 # whose rounding would make a member depend on its place in the stack.

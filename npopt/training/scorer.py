@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
-from npopt.arrays import Array, chunks
+from npopt.core.arrays import Array, chunks
 from npopt.training.activations import RULES
-from npopt.training.products import fastest
-from npopt.weights import Weights
+from npopt.training.matmul import fastest
+from npopt.training.weights import Weights
 
 
 class NonFiniteOutputError(ArithmeticError):

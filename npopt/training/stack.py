@@ -11,10 +11,10 @@ from torch import Tensor
 from npopt.scenarios.base import Scenario, linear
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
-from npopt.sizing import block_points
 from npopt.training.block import Block
 from npopt.training.draws import Source
-from npopt.weights import Weights
+from npopt.training.sizing import block_points
+from npopt.training.weights import Weights
 
 
 class Stack(pl.LightningModule):

@@ -11,10 +11,10 @@ from scipy import signal
 from scipy.stats import binom, chi2
 
 import npopt
+from npopt.core.intervals import proportion
 from npopt.detector.dependence import rows_per_independent_row
 from npopt.detector.model import Detector
 from npopt.detector.threshold import rows_needed, safe_rank, safe_threshold
-from npopt.intervals import proportion
 
 
 def noise_of(kind, samples, rng):

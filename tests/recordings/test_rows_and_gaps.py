@@ -3,7 +3,7 @@ import pytest
 from hand_made import RNG, saved, write_sigmf
 from scipy import signal
 
-from npopt.progress import Progress
+from npopt.core.progress import Progress
 from npopt.recordings import ReadOptions, RowReader, open_recordings
 from npopt.recordings.recording import BLOCK_SAMPLES
 from npopt.recordings.rows import SURVEY_SAMPLES, Skipped

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, intervals, seeds and progress."""

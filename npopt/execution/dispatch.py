@@ -1,0 +1,65 @@
+"""Cut a grid of points × seeds into stacks that suit the hardware, and put the results back in order."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from npopt.execution.workers import Hardware, Workers
+from npopt.settings.space import Point
+from npopt.training.sizing import block_points, member_bytes, step_bytes
+from npopt.trials.problem import Problem, StackJob
+from npopt.trials.results import Outcome
+
+MOST_CPU_POINTS = 32
+MOST_GPU_MEMBERS = 1024
+# Past this much work a stack gains nothing from size, and smaller ones balance the workers better.
+AMPLE_WORK_BYTES = 10_000_000_000
+
+
+def cut(
+    problem: Problem, points: Sequence[Point], seeds: Sequence[int], hardware: Hardware, workers: int
+) -> Iterator[tuple[list[int], tuple[int, ...]]]:
+    """Each stack, as the positions of its points and its seeds. The largest networks come first."""
+    settings, features = problem.settings, problem.features
+    by_shape = defaultdict(list)
+    for position, point in enumerate(points):
+        by_shape[settings.network_at(point), settings.loss_at(point)].append(position)
+    for group in sorted(by_shape.values(), key=lambda group: -step_bytes(settings, points[group[0]], features)):
+        sample = points[group[0]]
+        fitting = max(hardware.memory_bytes // (2 * member_bytes(settings, sample, features)), 1)
+        if hardware.device == "cpu":
+            # Whole blocks, so a network has the same neighbours and rounding on any number of workers.
+            unit = block_points(settings, sample, features)
+            even_share = len(group) / (workers // math.gcd(workers, len(seeds)))
+            ample = AMPLE_WORK_BYTES / (step_bytes(settings, sample, features) * settings.training.steps)
+            # Each worker's share is cut into equal stacks, so that none is left waiting for another.
+            wanted = even_share / math.ceil(even_share / min(ample, MOST_CPU_POINTS))
+            size = unit * max(min(math.ceil(wanted / unit), fitting // unit), 1)
+            seeds_together = 1
+        else:
+            size = min(len(group), fitting, MOST_GPU_MEMBERS)
+            seeds_together = min(fitting, MOST_GPU_MEMBERS) // size
+        for start in range(0, len(group), size):
+            for first in range(0, len(seeds), seeds_together):
+                yield group[start : start + size], tuple(seeds[first : first + seeds_together])
+
+
+class Dispatcher:
+    """Trains grids of networks for one problem. `advance` hears how many each finished stack held."""
+
+    def __init__(self, problem: Problem, workers: Workers, advance: Callable[[int], None]) -> None:
+        self.problem, self.workers, self.advance = problem, workers, advance
+
+    def __call__(
+        self, points: Sequence[Point], seeds: Sequence[int], keep_weights: Iterable[Point] = ()
+    ) -> list[tuple[Outcome, ...]]:
+        """Outcomes by point, then by seed."""
+        kept = frozenset(keep_weights)
+        stacks = list(cut(self.problem, points, seeds, self.workers.hardware, self.workers.count))
+        jobs = [StackJob(self.problem, tuple(points[at] for at in group), some, kept) for group, some in stacks]
+        found: dict[tuple[int, int], Outcome] = {}
+        for index, rows in self.workers.each("npopt.trials.outcomes:run_stack", jobs):
+            for position, row in zip(stacks[index][0], rows, strict=True):
+                found |= {(position, outcome.seed): outcome for outcome in row}
+            self.advance(sum(map(len, rows)))
+        return [tuple(found[position, seed] for seed in seeds) for position in range(len(points))]

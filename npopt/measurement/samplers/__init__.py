@@ -1,0 +1,1 @@
+"""Ways to reach the rare false alarms of H0."""

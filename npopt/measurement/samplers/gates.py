@@ -1,0 +1,143 @@
+"""False alarms behind a gate: a yes-or-no decision, or any jump in the score that gives splitting no slope to climb.
+
+Rows that fire under H1 lie inside the alarm region. A walk that keeps to the region carries them to where H0 would
+put them. They then serve as scouts: importance sampling is fitted to them, and checked against them.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+
+from npopt.measurement.roc import Calibration, NullScores, Scorer, Splice
+from npopt.measurement.samplers.mixture import Mixture
+from npopt.measurement.samplers.refinement import LEAST_SCOUTS, rounds
+from npopt.measurement.samplers.splitting import TARGET_ACCEPTANCE, Scouts
+from npopt.measurement.samplers.tilt import Tilt
+from npopt.measurement.samplers.walk import MetropolisWalk
+from npopt.measurement.samplers.white import white_noise
+
+SOURCE_ROWS, SOURCE_VALUES = 10_000, 2_000_000
+WALKERS = 600
+# The walkers have arrived when a stretch of sweeps as long as all those before no longer raises their density.
+FIRST_SWEEPS, MOST_SWEEPS = 8, 1024
+# Enough to bring any two rows within the rounding of float32.
+BISECTIONS = 24
+PROBES = 64
+# With this share of the noise on one score, only a few of splitting's scouts get past it.
+PLATEAU_SHARE = 0.95
+# Plain sampling measures an atom of this probability well, and a sampler of the tail cannot hold it.
+COMMON_ATOM = 0.01
+MOST_LEVELS = 5
+
+
+class Gates:
+    def __init__(self, score: Scorer, mixture: Mixture, snr: float, scouts: Scouts, rng: np.random.Generator) -> None:
+        """`scouts` are splitting's, and `snr` is the test SNR."""
+        self._score, self._mixture, self._snr, self._scouts, self._rng = score, mixture, snr, scouts, rng
+        self._scenario = mixture.scenario
+
+    def _probe(self, rows: int) -> list[Scouts]:
+        """Rows from everywhere that alarms may be: H1, weaker signals, their mirror images, and louder noise."""
+        draw, rng = self._scenario.sample, self._rng
+        sources = [draw(rows, self._snr * share, rng) for share in (1, 1 / 3, 1 / 30)]
+        mirrored = -sources[0]
+        with np.errstate(all="ignore"):
+            sources.append(mirrored[np.isfinite(self._scenario.log_density(mirrored.astype(float), 0.0))])
+        sources.append(draw(rows, 0.0, rng) * max(component.scale for component in self._mixture.components))
+        return [Scouts(z, self._score(z)) for z in (each.astype(np.float32) for each in sources if len(each))]
+
+    @cached_property
+    def _sources(self) -> list[Scouts]:
+        return [*self._probe(min(SOURCE_ROWS, SOURCE_VALUES // self._scenario.features)), self._scouts]
+
+    def hide_alarms(self) -> bool:
+        """Whether high scores lie beyond a plateau or a jump, which splitting crosses only by luck."""
+        reached, sources = self._scouts.scores, self._probe(8 * PROBES)
+        quiet = self._scenario.sample(len(sources) * PROBES, 0.0, self._rng).astype(np.float32)
+        quiet_scores, level = self._score(quiet), reached.min()
+        firing = np.concatenate([z[scores > level][:PROBES] for z, scores in sources])
+        if level == reached.max():
+            return bool(len(firing) or np.median(quiet_scores) < level)
+        if np.mean(quiet_scores == np.median(quiet_scores)) > PLATEAU_SHARE:
+            return True
+        quiet = quiet[quiet_scores <= level][: len(firing)]
+        if not len(firing := firing[: len(quiet)]):
+            return False
+        for _ in range(BISECTIONS):
+            middle = (firing + quiet) / 2
+            fires = (self._score(middle) > level)[:, None]
+            firing, quiet = np.where(fires, middle, firing), np.where(fires, quiet, middle)
+        landings = self._score(firing)
+        # A continuous score lands on the level itself. The scouts' own steps, such as a count's, are no gates.
+        return bool(np.any((landings > np.median(reached)) & ~np.isin(landings, reached)))
+
+    def scouts_above(self, level: float) -> Scouts | None:
+        """Rows of H0, given that they score above the level. None if the walk does not get them there."""
+        rng, walk = self._rng, MetropolisWalk(self._scenario, self._rng)
+        found = [z[scores > level] for z, scores in self._sources if scores.max() > level]
+        if not found:
+            return None
+        z = np.concatenate([rows[np.resize(rng.permutation(len(rows)), WALKERS // len(found))] for rows in found])
+        states, scores, strides = walk.states_of(z), self._score(z).copy(), dict.fromkeys(walk.steps, 0.5)
+        sweeps, before = FIRST_SWEEPS, states[:, -1].copy()
+        while sweeps <= MOST_SWEEPS:
+            for step in list(walk.steps) * sweeps:
+                proposed, allowed = step(states, strides[step], rng)
+                proposed_scores = self._score(walk.observe(proposed))
+                moved = allowed & (proposed_scores > level)
+                states[moved], scores[moved] = proposed[moved], proposed_scores[moved]
+                strides[step] = min(strides[step] * math.exp(moved.mean() - TARGET_ACCEPTANCE), 1.0)
+            # A sign test of the log densities, at two standard errors.
+            if np.sign(states[:, -1] - before).sum() < 2 * math.sqrt(len(z)) and np.isfinite(states[:, -1]).all():
+                scouts = Scouts(walk.observe(states), scores)
+                self._sources.append(scouts)
+                return scouts
+            sweeps, before = 2 * sweeps, states[:, -1].copy()
+        return None
+
+    def measure(
+        self,
+        rough: Calibration,
+        by_mixture: Callable[[Scouts, bool], Calibration],
+        shortfall: Callable[[Calibration], float],
+    ) -> Calibration:
+        """Each estimate moves the threshold, so the scouts follow it until they stand among its alarms.
+
+        `by_mixture` takes the scouts, and whether it is the last resort.
+        """
+        white, calibration = white_noise(self._scenario), rough
+        for _ in range(MOST_LEVELS):
+            level = _floor(calibration)
+            if (scouts := self.scouts_above(level)) is None:
+                break
+            tiltable = bool(white and white.describes(scouts.z))
+            calibration = by_mixture(scouts, not tiltable)
+            if white and tiltable and shortfall(calibration) > 1:
+                sampler = Tilt(self._score, white, Calibration(rough.null, rough.pfa, 0.0), scouts, self._rng)
+                *_, calibration = rounds(
+                    sampler, calibration, partial(Splice, rough.null, fixed_floor=level), shortfall
+                )
+            threshold = calibration.threshold
+            # The level is too high if the threshold fell to it, and too low if few scouts reach the threshold.
+            resolved = threshold.value > level or rough.null.atom(threshold.value) > COMMON_ATOM
+            if resolved and np.sum(scouts.scores >= threshold.value) >= LEAST_SCOUTS:
+                if calibration.relative_error < 1:
+                    return calibration
+                break
+        return _unbounded(calibration)
+
+
+def _floor(calibration: Calibration) -> float:
+    """A level below the threshold and its interval. A rare atom there goes above it."""
+    null = calibration.null
+    value = null.threshold(3 * calibration.pfa).value
+    return float(value) if null.atom(value) > COMMON_ATOM else float(np.nextafter(value, -np.inf))
+
+
+def _unbounded(calibration: Calibration) -> Calibration:
+    """Unseen alarms may take up all of the P_FA, so the interval of P_D reaches down to nothing."""
+    null = calibration.null
+    open_ended = NullScores(null.scores, null.weights, null.draws, null.families, 1.0, null.signs)
+    return Calibration(open_ended, calibration.pfa, max(calibration.relative_error, 1.0))

@@ -1,0 +1,50 @@
+"""The weighted particles that splitting works on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from npopt.core.arrays import Array
+
+# The particles that cohorts share equally, for every one that they share by their probability.
+EQUAL_SHARE = 1.0
+
+
+class Population(NamedTuple):
+    """Particles of one family descend from one draw.
+
+    A cohort is copied only from itself, so that a rare one lasts until the level at which it matters.
+    """
+
+    states: Array
+    weights: Array
+    families: Array
+    cohorts: Array
+
+    @classmethod
+    def plain(cls, states: Array) -> "Population":
+        count = len(states)
+        return cls(states, np.full(count, 1 / count), np.arange(count), np.zeros(count, dtype=int))
+
+    def copied(self, kept: Array, particles: int, rng: np.random.Generator) -> tuple["Population", Array]:
+        """Copies of the particles at the positions `kept`, with the same total weight, and the parent of each."""
+        members = self.cohorts[kept]
+        labels = np.flatnonzero(np.bincount(members))
+        masses = np.bincount(members, self.weights[kept])[labels]
+        shares = (masses / masses.sum() + EQUAL_SHARE / len(labels)) / (1 + EQUAL_SHARE)
+        sizes = np.diff(np.rint(shares.cumsum() * (particles - len(labels))), prepend=0).astype(int) + 1
+        parents = np.concatenate(
+            [self._parents(kept[members == label], size, rng) for label, size in zip(labels, sizes, strict=True)]
+        )
+        weights = (masses / sizes).repeat(sizes)
+        states = self.states.take(parents, axis=0)
+        return Population(states, weights, self.families[parents], labels.repeat(sizes)), parents
+
+    def _parents(self, positions: Array, size: int, rng: np.random.Generator) -> Array:
+        """Each is copied in proportion to its weight, to within one copy."""
+        positions = rng.permutation(positions)
+        weights = self.weights[positions]
+        if np.ptp(weights) == 0:
+            return np.resize(positions, size)
+        ends = weights.cumsum()
+        return np.asarray(positions[ends.searchsorted((np.arange(size) + rng.random()) / size * ends[-1])])

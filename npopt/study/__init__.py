@@ -1,0 +1,1 @@
+"""One study, from its settings to its verdict."""

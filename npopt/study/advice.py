@@ -1,0 +1,42 @@
+"""`npopt theory`: the paper's advice for a study, without training."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
+from npopt.execution import Placement
+from npopt.scenarios import build_scenario
+from npopt.settings.messages import validated
+from npopt.settings.reading import load_study
+from npopt.settings.study import Settings, Study
+from npopt.study.preparation import find_optimum, from_table
+from npopt.theory.optimum import ExactOptimum, Optimum
+from npopt.theory.summary import Question, summarise
+
+
+def advise(study: str, cell: int, options: Mapping[str, Any], progress: Progress) -> dict[str, Any]:
+    """`options` holds the fields of a `Question`."""
+    asked = validated(Question, options, options=True)
+    loaded = load_study(study, {"scenario.n": asked.n} if asked.n else None)
+    if not 0 <= cell < len(loaded.cells):
+        raise InputError(f"--cell {cell}: the study has {len(loaded.cells)} cells, numbered from 0.")
+    chosen = loaded.cells[cell]
+    settings, pfa = chosen.settings, asked.pfa or chosen.settings.operating_point.pfa
+    form = build_scenario(settings.scenario).closed_form(pfa)
+    optimum = ExactOptimum(form) if form else _measured(loaded, settings, pfa, asked.tsnr_db, progress)
+    scenario = settings.scenario.model_dump(mode="json", by_alias=True, exclude={"source"}, exclude_none=True)
+    subject = {"scenario": scenario, "cell": chosen.label or None, "n": scenario.get("n"), "pfa": pfa}
+    return subject | summarise(asked, optimum, settings.space)
+
+
+def _measured(study: Study, settings: Settings, pfa: float, tsnr_db: float | None, progress: Progress) -> Optimum:
+    """As the study itself would measure it, but reaching the TSNR that was asked for."""
+    table = settings.model_dump(by_alias=True)
+    table["operating_point"]["pfa"] = pfa
+    reached_db = [*settings.space.tsnr_db, *([] if tsnr_db is None else [tsnr_db])]
+    table["space"]["tsnr_db"] = min(reached_db), max(reached_db)
+    settings = validated(Settings, table)
+    progress.stage("Measuring the optimal detector")
+    with Placement("cpu").start(study) as workers:
+        return from_table(settings, find_optimum(settings, workers)).optimum

@@ -1,0 +1,146 @@
+"""The findings in words, shared by the terminal, the report and MLflow."""
+
+import math
+
+from npopt.settings.space import PAPER_PARAMETERS, Point
+from npopt.settings.study import Settings
+from npopt.study.verdict import Findings
+
+PICK_NAMES = {"measured": "Measured pick", "theory": "Theory's pick", "textbook": "Textbook point"}
+
+
+def describe_point(point: Point) -> str:
+    others = {k: v for k, v in point.parameters().items() if k not in PAPER_PARAMETERS}
+    return (
+        f"TSNR {point.tsnr_db:.2f} dB, P(H1) = {point.p_h1:.3g}, targets ({point.t_h0:.3g}, {point.t_h1:.3g})"
+        + "".join(f", {k} {v:.3g}" if isinstance(v, float) else f", {k} {v}" for k, v in others.items())
+    )
+
+
+def scope(settings: Settings, point: Point) -> str:
+    network = settings.network_at(point)
+    layers = "+".join(map(str, network.hidden))
+    shape = f"{layers} {network.activation} units" if layers else "no hidden layer"
+    rows = f", trained on {settings.training.samples} rows" if settings.training.samples else ""
+    return f"a network of {shape} with a {network.output} output and the {settings.training.prior} prior{rows}"
+
+
+def headline(settings: Settings, findings: Findings) -> str:
+    margin, regret = settings.confirmation.margin, findings.regret
+    where = f"For {scope(settings, findings.picks['measured'].point)}"
+    if findings.verdict == "failed":
+        pick = findings.picks["measured"]
+        count = len(pick.seed_delta_pds)
+        fault = f"{pick.diverged} of its {count} networks diverged" if pick.diverged else "its networks learnt nothing"
+        return (
+            f"{where}, the study failed and gives no advice: even at the best point found, {fault}. "
+            "Try a lower training.learning_rate, more training.steps or another network, under a new name."
+        )
+    if regret is None:
+        return (
+            f"{where}, the result is inconclusive: the likelihood ratio has an atom at the threshold at every "
+            "TSNR of the space, so the paper's objective is undefined; higher TSNRs or a larger n would settle it."
+        )
+    loses = f"the regret of the theory's pick is {regret:.3f} in P_D"
+    if findings.doubt == "few":
+        return f"{where}, the result is inconclusive: there are too few trials; a higher search.trials would settle it."
+    if findings.doubt == "flat":
+        return (
+            f"{where}, the result is inconclusive: the space-filling trials differ by {findings.spread:.3f}, "
+            f"less than the margin of {margin:g}, so any pick would do; a wider space would settle it."
+        )
+    if findings.doubt == "barren":
+        return (
+            f"{where}, the result is inconclusive: the space-filling trials are all equally poor, so they show little "
+            "of the space; a narrower space or a higher search.space_filling would settle it."
+        )
+    if findings.doubt == "outdone":
+        best = min(findings.picks.values(), key=lambda pick: pick.delta_pd.value)
+        return (
+            f"{where}, the result is inconclusive: the search missed the optimum, since {describe_point(best.point)} "
+            "beats both picks; a higher search.trials or confirmation.selection_seeds would settle it."
+        )
+    if findings.doubt == "straddles":
+        seeds = settings.confirmation.seeds
+        gap = max(abs(regret.value - margin), 1e-9)
+        needed = max(math.ceil(seeds * (1.5 * regret.half_width / gap) ** 2), 2 * seeds)
+        remedy = (
+            f"about {needed} seeds would settle it (--set confirmation.seeds={needed})"
+            if needed <= 1024
+            else "the regret is so near the margin that only another confirmation.margin would settle it"
+        )
+        return f"{where}, the result is inconclusive: {loses}, which spans the margin of {margin:g}; {remedy}."
+    side = "under" if findings.verdict == "predicts" else "over"
+    return (
+        f"{where}, the paper's strategy {findings.verdict} the measured optimum: {loses}, "
+        f"{side} the margin of {margin:g}."
+    )
+
+
+def evidence(findings: Findings) -> list[str]:
+    lines = []
+    ridge = sorted(findings.ridge, key=lambda pick: pick.regret.value)
+    if len(ridge) > 1:
+        best, worst = ridge[0], ridge[-1]
+        lines.append(
+            f"Along the ridge that theory cannot tell apart, the regret runs from {best.regret:.3f} at "
+            f"{best.point.tsnr_db:.1f} dB to {worst.regret:.3f} at {worst.point.tsnr_db:.1f} dB."
+        )
+    if findings.rank_correlation:
+        lines.append(
+            "Over the space-filling trials, the rank correlation of the two objectives is "
+            f"{findings.rank_correlation:.2f}."
+        )
+    return lines
+
+
+def advice(findings: Findings) -> list[tuple[str, str, str]]:
+    """Each piece of the paper's advice that the study varies: its name, its outcome, and the comparison."""
+    rows = []
+    for topic, item in findings.advice.items():
+        advised, other = item.advised, item.other
+        name, comparison = {
+            "tsnr": (
+                "Train at the theory's TSNR",
+                f"{advised.tsnr_db:.1f} dB against the measured best, {other.tsnr_db:.1f} dB, "
+                f"at P(H1) = {advised.p_h1:.3g}",
+            ),
+            "more_h1": (
+                "Use more H1 samples",
+                f"P(H1) = {advised.p_h1:.3g} against {other.p_h1:.3g}, at {advised.tsnr_db:.1f} dB",
+            ),
+            "wider_targets": (
+                "Widen the targets",
+                f"a span of {advised.span:.3g} against {other.span:.3g}, at {advised.tsnr_db:.1f} dB",
+            ),
+        }[topic]
+        rows.append((name, item.outcome, f"{comparison}, changes ΔP_D by {item.cost:+.3f}"))
+    return rows
+
+
+def fading(snr_db: float) -> str:
+    return (
+        f"its median network's P_D falls again by an SNR of {snr_db:.0f} dB. A network that you train there may miss "
+        "strong signals; the one from `npopt export` is guarded against that."
+    )
+
+
+def cautions(findings: Findings, margin: float) -> list[str]:
+    """The health checks that failed."""
+    lines, best = [], min(findings.picks.values(), key=lambda pick: pick.regret.high)
+    if best.regret.high < -margin:
+        lines.append(
+            f"The search missed the optimum: {describe_point(best.point)} has a regret of {best.regret:.3f}. "
+            "Raise search.trials."
+        )
+    for role, name in PICK_NAMES.items():
+        if (pick := findings.picks.get(role)) is None:
+            continue
+        count = len(pick.seed_delta_pds)
+        if pick.on_bounds and role != "textbook":
+            lines.append(f"{name}: on the bound of {', '.join(pick.on_bounds)}; its optimum may lie outside the space.")
+        if pick.collapsed:
+            lines.append(f"{name}: {pick.collapsed} of {count} networks collapsed, a rate of {pick.collapse_rate:.2f}.")
+        if pick.diverged:
+            lines.append(f"{name}: {pick.diverged} of {count} networks diverged; try a lower learning rate.")
+    return lines

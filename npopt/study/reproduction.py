@@ -1,0 +1,110 @@
+"""Retrain a stored study from its record alone, and compare the numbers."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from npopt.core.intervals import Estimate, median_of
+from npopt.core.progress import Progress
+from npopt.execution.dispatch import Dispatcher, cut
+from npopt.execution.workers import Workers
+from npopt.store.cell import CellRecord
+from npopt.study.driver import environment
+from npopt.study.preparation import load_problem
+from npopt.theory.objective import objective_at
+from npopt.trials.results import Candidate, Outcome, Round, Trial
+
+EXACT_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`difference` is the largest in any number of the subject where it must match exactly, else in ΔP_D."""
+
+    subject: str
+    stored: Estimate
+    new: Estimate
+    difference: float
+    tolerance: float
+    changed: dict[str, tuple[str, str]]
+
+    @property
+    def agrees(self) -> bool:
+        return self.difference <= self.tolerance
+
+
+Group = tuple[dict[str, str], list[tuple[str, Trial | Candidate]]]
+
+
+def reproduce(
+    cells: Sequence[CellRecord], number: int | None, workers: Workers, progress: Progress
+) -> Iterator[Comparison]:
+    """Every trial and confirmation stage, or the trial of this number alone."""
+    plans = [(cell, list(_groups(cell)) if number is None else [_round_group(cell.round_of(number))]) for cell in cells]
+    progress.plan(sum(len(item.networks) for _, groups in plans for _, group in groups for _, item in group))
+    for cell, groups in plans:
+        problem = load_problem(cell)
+        train, now = Dispatcher(problem, workers, progress.advance), environment(workers)
+        progress.stage("Retraining", cell.label)
+        for then, group in groups:
+            seeds = [network.seed for network in group[0][1].networks]
+            wanted = range(len(group))
+            if number is not None:
+                # A network's rounding can depend on its block, so its few neighbours train beside it.
+                own = next(at for at, (subject, _) in enumerate(group) if subject == f"trial {number}")
+                stacks = cut(problem, [item.point for _, item in group], seeds[:1], workers.hardware, len(group))
+                block = next(positions for positions, _ in stacks if own in positions)
+                group, wanted = [group[at] for at in block], range(block.index(own), block.index(own) + 1)
+            retrained = train([item.point for _, item in group], seeds)
+            changed = {k: (then[k], now[k]) for k in now if k in then and then[k] != now[k]}
+            for at in wanted:
+                subject, item = group[at]
+                analytic = objective_at(problem.optimum, item.point)
+                yield _compare(f"{cell.label} {subject}".strip(), item, retrained[at], analytic, changed)
+
+
+def _round_group(stored: Round) -> Group:
+    return stored.environment, [(f"trial {trial.number}", trial) for trial in stored.trials]
+
+
+def _groups(cell: CellRecord) -> Iterator[Group]:
+    """What was trained together, in its original order."""
+    cell.trials()  # refuses a study that has lost a round
+    yield from map(_round_group, cell.rounds())
+    if confirmation := cell.confirmation():
+        for stage, candidates in zip(("finalist", "TSNR scan"), confirmation.selection, strict=False):
+            yield confirmation.environment, [(f"{stage} {at}", item) for at, item in enumerate(candidates)]
+        # Roles that share a point shared its networks, unless the record was altered.
+        final: list[tuple[str, Trial | Candidate]] = []
+        for role, candidate in confirmation.final.items():
+            if all(candidate != other for _, other in final):
+                final.append((role, candidate))
+        yield confirmation.environment, final
+
+
+def _numbers(networks: Sequence[Outcome]) -> list[float]:
+    estimates = (e for n in networks for e in (n.pd, n.delta_pd, n.loss_db, n.pfa_at_eta_net))
+    return [end for estimate in estimates for end in estimate or (0.0,) * 3]
+
+
+def _compare(
+    subject: str,
+    item: Trial | Candidate,
+    networks: Sequence[Outcome],
+    analytic: float | None,
+    changed: dict[str, tuple[str, str]],
+) -> Comparison:
+    stored, new = (median_of(n.delta_pd for n in group) for group in (item.networks, networks))
+    if changed.keys() - {"optuna", "mlflow"}:
+        # Other kernels round differently, and training carries that forward, at times to a different network.
+        # So the median is allowed both measurements' intervals, or the range of its own seeds if that is wider.
+        values = [network.delta_pd.value for network in networks]
+        tolerance = max(math.hypot(stored.half_width, new.half_width), max(values) - min(values))
+        difference = abs(stored.value - new.value)
+    else:
+        tolerance = EXACT_TOLERANCE
+        difference = max(abs(a - b) for a, b in zip(_numbers(item.networks), _numbers(networks), strict=True))
+    analytic_gap = abs((item.log10_sensitivity or 0.0) - (analytic or 0.0))
+    if analytic_gap > EXACT_TOLERANCE:
+        difference, tolerance = analytic_gap, EXACT_TOLERANCE
+    return Comparison(subject, stored, new, difference, tolerance, changed)

@@ -1,0 +1,129 @@
+"""A finished search with its findings: what `npopt.run_study` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate, with_interval
+from npopt.settings.study import Settings
+from npopt.store.cell import CellRecord
+from npopt.study import narrative
+from npopt.study.verdict import Findings, Pick, Verdict, judge
+from npopt.trials.results import Confirmation, Trial, pareto_front
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult:
+    """`swept` holds this cell's values of the swept keys, and is empty outside a sweep."""
+
+    settings: Settings
+    swept: dict[str, Any]
+    label: str
+    trials: list[Trial]
+    confirmation: Confirmation
+    findings: Findings
+    report: Path
+
+    @classmethod
+    def load(cls, cell: CellRecord) -> "StudyResult":
+        confirmation, settings, trials = cell.confirmation(), cell.settings, cell.trials()
+        if confirmation is None:
+            raise InputError(
+                f"The study {settings.name} is not finished: {cell.confirmation_path} is missing or out of date. "
+                "Resume it with the command that started it."
+            )
+        findings = judge(settings, trials, confirmation)
+        return cls(settings, cell.swept, cell.label, trials, confirmation, findings, cell.report_page)
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.findings.verdict
+
+    @property
+    def failed(self) -> bool:
+        """Whether even the measured pick's networks do not work. Its picks are then no advice."""
+        return self.verdict == "failed"
+
+    @property
+    def headline(self) -> str:
+        return narrative.headline(self.settings, self.findings)
+
+    @property
+    def measured_pick(self) -> Pick:
+        return self.findings.picks["measured"]
+
+    @property
+    def theory_pick(self) -> Pick | None:
+        return self.findings.picks.get("theory")
+
+    @property
+    def regret(self) -> Estimate | None:
+        return self.findings.regret
+
+    @property
+    def pareto_front(self) -> list[Trial]:
+        return pareto_front(self.trials)
+
+    @property
+    def gain_db(self) -> Estimate | None:
+        """How much less SNR the measured pick's median network needs than the classical detector."""
+        curves = self.confirmation.curves
+        classical, network = (curves[k].required_snr_db if k in curves else None for k in ("classical", "measured"))
+        return classical.minus(network) if classical and network else None
+
+    def against_classical(self) -> list[str]:
+        """One sentence on the gain over the classical detector."""
+        curves, name = self.confirmation.curves, self.confirmation.classical_name
+        if (gain_db := self.gain_db) is None:
+            detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
+            # A study of format 1 also has no figure where its operating point's P_D is too near 0 or 1.
+            return [
+                f"{text} is not shown to reach a P_D of {curves[role].required_for_pd:.3g} at any SNR."
+                for role, text in detectors.items()
+                if role in curves and curves[role].required_for_pd and not curves[role].required_snr_db
+            ]
+        amount = gain_db if gain_db.value >= 0 else Estimate.exact(0.0).minus(gain_db)
+        goal = f"a P_D of {pd:.3g}" if (pd := curves["measured"].required_for_pd) else "the operating point"
+        return [
+            f"To reach {goal}, the measured pick's median network needs {amount:.2f} dB "
+            f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {name}."
+        ]
+
+    def cautions(self) -> list[str]:
+        """The health checks that failed."""
+        lines, curves = narrative.cautions(self.findings, self.settings.confirmation.margin), self.confirmation.curves
+        if "measured" in curves and (fading_db := curves["measured"].fading_snr_db) is not None:
+            lines.append(f"Measured pick: {narrative.fading(fading_db)}")
+        return lines
+
+    def __repr__(self) -> str:
+        return f"<StudyResult {self.settings.name} {self.label}: {self.headline}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `npopt run --json` prints."""
+        findings = self.findings
+        summary = {
+            "name": self.settings.name,
+            **({"settings": self.swept, "tsnr_range_db": findings.tsnr_range_db} if self.swept else {}),
+            "trials": len(self.trials),
+            "verdict": self.verdict,
+            "headline": self.headline,
+            "report": str(self.report),
+        }
+        found = {
+            **with_interval("regret", self.regret),
+            **with_interval("rank_correlation", findings.rank_correlation),
+            **with_interval("gain_db", self.gain_db),
+            "theory_pick": self.theory_pick and self.theory_pick.to_dict(),
+            "measured_pick": self.measured_pick.to_dict() | {"trial": self.confirmation.measured_trial},
+            "textbook_point": findings.picks["textbook"].to_dict(),
+            "ridge": [pick.to_dict() for pick in findings.ridge],
+            "advice": {
+                topic: {"outcome": advice.outcome, **with_interval("cost", advice.cost)}
+                for topic, advice in findings.advice.items()
+            },
+            "cautions": self.cautions(),
+            "pareto_front": [trial.number for trial in self.pareto_front],
+        }
+        return summary | (dict.fromkeys(found) if self.failed else found)

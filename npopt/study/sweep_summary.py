@@ -1,0 +1,41 @@
+"""Set the theory's pick against the measured pick, for every cell of a sweep."""
+
+from collections.abc import Sequence
+
+from npopt.study.result import StudyResult
+
+_COMPARED = {"tsnr_db": ("TSNR dB", ".1f"), "p_h1": ("P(H1)", ".3g"), "span": ("target span", ".3g")}
+
+
+def compared_parameter(results: Sequence[StudyResult]) -> str:
+    """The TSNR, unless the sweep holds it fixed and searches the prior or the targets."""
+    searched = {name for result in results for name in result.settings.space.searched()}
+    searched |= {"span"} if searched & {"t_h0", "t_h1"} else set()
+    return next((name for name in _COMPARED if name in searched), "tsnr_db")
+
+
+def sweep_table(results: Sequence[StudyResult]) -> tuple[list[str], list[list[str]]]:
+    """The header and the rows."""
+    name = compared_parameter(results)
+    title, spec = _COMPARED[name]
+    header = ["cell", *(key.rpartition(".")[2] for key in results[0].swept), f"predicted {title}"]
+    header += [f"measured {title}{' [as good]' * (name == 'tsnr_db')}", "ΔP_D of the pick", "regret", "verdict"]
+    rows = []
+    for index, result in enumerate(results):
+        theory, measured, close_db = result.theory_pick, result.measured_pick, result.findings.tsnr_range_db
+        start = [str(index), *map(str, result.swept.values())]
+        if result.failed:
+            rows.append([*start, *[""] * (len(header) - len(start) - 1), result.verdict])
+            continue
+        rows.append(
+            [
+                *start,
+                format(getattr(theory.point, name), spec) if theory else "undefined",
+                format(getattr(measured.point, name), spec)
+                + (" [{:.1f}, {:.1f}]".format(*close_db) if close_db else ""),
+                f"{measured.delta_pd:.3f}",
+                f"{theory.regret:.3f}" if theory else "",
+                result.verdict,
+            ]
+        )
+    return header, rows

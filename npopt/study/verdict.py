@@ -1,0 +1,218 @@
+"""The statistics that turn a confirmation into findings. Only the final stage's networks enter them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from npopt.core.intervals import Z95, Estimate, median, proportion, with_interval
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+from npopt.study.search_space import to_unit
+from npopt.trials.results import Candidate, Confirmation, Trial
+
+Verdict = Literal["predicts", "does not predict", "inconclusive", "failed"]
+Doubt = Literal["undefined", "few", "flat", "barren", "outdone", "straddles"]
+
+COLLAPSE_GAP = 0.05
+COLLAPSE_DEVIATIONS = 5
+BOUND_SHARE = 0.02
+FEWEST_TRIALS = 5
+
+
+@dataclass(frozen=True)
+class Pick:
+    """A point of the final stage. `regret` is its ΔP_D minus the measured pick's, paired by seed."""
+
+    point: Point
+    log10_sensitivity: float | None
+    delta_pd: Estimate
+    regret: Estimate
+    mismatch: Estimate | None
+    seed_delta_pds: tuple[float, ...]
+    collapsed: int
+    diverged: int
+    on_bounds: tuple[str, ...]
+
+    @property
+    def collapse_rate(self) -> Estimate:
+        return proportion(self.collapsed, len(self.seed_delta_pds))
+
+    @property
+    def network_error(self) -> Estimate | None:
+        """The part of ΔP_D that a perfect network at this TSNR would not lose."""
+        return self.mismatch and self.delta_pd.minus(self.mismatch)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = self.point.parameters() | {"log10_sensitivity": self.log10_sensitivity}
+        for name in ("delta_pd", "regret", "mismatch", "network_error", "collapse_rate"):
+            fields |= with_interval(name, getattr(self, name))
+        return fields | {
+            "collapsed": self.collapsed,
+            "diverged": self.diverged,
+            "on_bounds": list(self.on_bounds),
+        }
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`cost` is the ΔP_D of the `advised` point minus that of the `other`, paired by seed."""
+
+    advised: Point
+    other: Point
+    cost: Estimate
+    outcome: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    verdict: Verdict
+    doubt: Doubt | None
+    picks: dict[str, Pick]
+    spread: float
+    rank_correlation: Estimate | None
+    advice: dict[str, Advice]
+    tsnr_range_db: tuple[float, float] | None
+
+    @property
+    def regret(self) -> Estimate | None:
+        return self.picks["theory"].regret if "theory" in self.picks else None
+
+    @property
+    def ridge(self) -> list[Pick]:
+        return [pick for role, pick in self.picks.items() if role.startswith("ridge")]
+
+
+def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmation) -> Findings:
+    final, margin = confirmation.final, confirmation.settings.margin
+    picks = {role: _pick(settings, candidate, final["measured"]) for role, candidate in final.items()}
+    filling = [trial for trial in trials if trial.origin == "space-filling"]
+    surveyed = filling if len(filling) >= FEWEST_TRIALS else trials
+    spread = float(np.ptp([trial.delta_pd.value for trial in surveyed]))
+    verdict: Verdict = "inconclusive"
+    doubt: Doubt | None = None
+    if _has_failed(final["measured"], settings.operating_point.pfa, margin):
+        return Findings("failed", None, picks, spread, None, {}, None)
+    if "theory" not in picks:
+        doubt = "undefined"
+    elif picks["theory"].regret.high < margin:
+        # Matching the measured pick means little if the search missed a point that is plainly better,
+        # or if the search found nothing to choose between.
+        if any(paired_difference(final["theory"], other).low > margin for other in final.values()):
+            doubt = "outdone"
+        elif spread >= margin:
+            verdict = "predicts"
+        elif len(surveyed) < FEWEST_TRIALS:
+            doubt = "few"
+        else:
+            as_good = min(trial.delta_pd.low for trial in surveyed) < picks["measured"].delta_pd.high + margin
+            doubt = "flat" if as_good else "barren"
+    elif picks["theory"].regret.low > margin:
+        verdict = "does not predict"
+    else:
+        doubt = "straddles"
+    correlation = rank_correlation([t for t in filling if t.log10_sensitivity is not None])
+    return Findings(verdict, doubt, picks, spread, correlation, _advice(final, margin), _tsnr_range(picks, margin))
+
+
+def _has_failed(pick: Candidate, pfa: float, margin: float) -> bool:
+    """Whether half of its networks or more diverged, or did no better than a coin where there was something to find."""
+    useless = [n.diverged or (n.pd.low <= pfa and n.delta_pd.low > margin) for n in pick.networks]
+    return 2 * sum(map(bool, useless)) >= len(useless)
+
+
+def _delta_pds(candidate: Candidate) -> Any:
+    return np.array([network.delta_pd.value for network in candidate.networks])
+
+
+def paired_difference(first: Candidate, second: Candidate) -> Estimate:
+    """Each seed has its own measurement samples, so the spread over seeds holds the measurement error."""
+    return median(_delta_pds(first) - _delta_pds(second))
+
+
+def count_collapsed(delta_pds: Sequence[float]) -> int:
+    """Networks above their siblings' median by both 0.05 and five robust standard deviations."""
+    excess = np.asarray(delta_pds) - np.median(delta_pds)
+    deviation = 1.4826 * float(np.median(np.abs(excess)))
+    return int(np.sum(excess > max(COLLAPSE_GAP, COLLAPSE_DEVIATIONS * deviation)))
+
+
+def _pick(settings: Settings, candidate: Candidate, measured: Candidate) -> Pick:
+    values = tuple(_delta_pds(candidate).tolist())
+    # The optimal P_D is the same number for every seed, so its error does not show in their spread.
+    first = candidate.networks[0]
+    shared_error = math.sqrt(max(first.delta_pd.half_width**2 - first.pd.half_width**2, 0.0))
+    unit, ranges = to_unit(settings.space, candidate.point), settings.space.ranges()
+    return Pick(
+        point=candidate.point,
+        log10_sensitivity=candidate.log10_sensitivity,
+        delta_pd=median(values).widened(shared_error, shared_error),
+        regret=paired_difference(candidate, measured),
+        mismatch=candidate.mismatch,
+        seed_delta_pds=values,
+        collapsed=count_collapsed(values),
+        diverged=sum(bool(network.diverged) for network in candidate.networks),
+        on_bounds=tuple(name for name, at in unit.items() if name in ranges and min(at, 1 - at) <= BOUND_SHARE),
+    )
+
+
+def _ranks(values: Sequence[Any]) -> Any:
+    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
+
+
+def rank_correlation(trials: Sequence[Trial]) -> Estimate | None:
+    """Spearman's ρ of the two objectives, with a Fisher interval of variance (1 + ρ²/2) / (n − 3)."""
+    if len(trials) < FEWEST_TRIALS:
+        return None
+    ranks = _ranks([t.log10_sensitivity for t in trials]), _ranks([t.delta_pd.value for t in trials])
+    if min(map(np.ptp, ranks)) == 0:
+        return None
+    rho = float(np.corrcoef(*ranks)[0, 1])
+    # At ±1 the transform is infinite, so the interval starts from one swap of neighbouring ranks.
+    limit = 1 - 12 / (len(trials) ** 3 - len(trials))
+    centre = math.atanh(min(max(rho, -limit), limit))
+    reach = Z95 * math.sqrt((1 + rho**2 / 2) / (len(trials) - 3))
+    return Estimate(rho, min(math.tanh(centre - reach), rho), max(math.tanh(centre + reach), rho))
+
+
+def _advice(final: dict[str, Candidate], margin: float) -> dict[str, Advice]:
+    advice = {}
+    for topic, advised, other in (
+        ("tsnr", "textbook", "best-tsnr"),
+        ("more_h1", "more-h1", "fewer-h1"),
+        ("wider_targets", "wide-targets", "narrow-targets"),
+    ):
+        if other not in final or final[advised].log10_sensitivity is None:
+            continue
+        if all(
+            2 * sum(bool(n.diverged) for n in final[r].networks) >= len(final[r].networks) for r in (advised, other)
+        ):
+            # Two points that both diverge are alike whatever the advice is worth.
+            continue
+        cost = paired_difference(final[advised], final[other])
+        if topic == "tsnr":
+            outcome = "holds" if cost.high < margin else "fails" if cost.low > margin else "inconclusive"
+        elif -margin < cost.low and cost.high < margin:
+            outcome = "makes no difference"
+        else:
+            outcome = "helps" if cost.high < 0 else "hurts" if cost.low > 0 else "inconclusive"
+        advice[topic] = Advice(final[advised].point, final[other].point, cost, outcome)
+    return advice
+
+
+def _tsnr_range(picks: dict[str, Pick], margin: float) -> tuple[float, float] | None:
+    """The unbroken run of profiled TSNRs, around the pick's, that are not shown to be worse by the margin."""
+    profile = [pick for role, pick in picks.items() if role.startswith("profile")]
+    if not profile:
+        return None
+    measured = picks["measured"].point
+    # Where the theory's pick differs in TSNR alone, it is one more point of the profile.
+    profile += [p for p in picks.values() if p.point.but(tsnr_db=measured.tsnr_db) == measured]
+    worse_db = [pick.point.tsnr_db for pick in profile if pick.regret.low > margin]
+    below_db = max((at for at in worse_db if at < measured.tsnr_db), default=-math.inf)
+    above_db = min((at for at in worse_db if at > measured.tsnr_db), default=math.inf)
+    close_db = [pick.point.tsnr_db for pick in profile if below_db < pick.point.tsnr_db < above_db]
+    return min(close_db), max(close_db)

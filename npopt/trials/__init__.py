@@ -1,0 +1,1 @@
+"""The pure functions that workers run, and what they take and return."""

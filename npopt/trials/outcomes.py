@@ -1,0 +1,84 @@
+"""The pure function that workers run: settings, points and seeds in; measured networks out."""
+
+import math
+from functools import lru_cache
+
+from npopt.core.intervals import Estimate
+from npopt.core.seeds import derive
+from npopt.measurement.bench import Bench
+from npopt.measurement.roc import NullScores, Threshold
+from npopt.scenarios import build_scenario
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+from npopt.theory.objective import ideal_output, log_odds
+from npopt.training.scorer import NetworkScorer, NonFiniteOutputError
+from npopt.training.stack import Stack, train
+from npopt.training.weights import Weights
+from npopt.trials.problem import Problem, StackJob
+from npopt.trials.results import Outcome
+
+
+def run_stack(job: StackJob, device: str) -> list[list[Outcome]]:
+    """Outcomes by point, then by seed."""
+    settings = job.problem.settings
+    trained = train(Stack(settings, build_scenario(settings.scenario), job.points, job.seeds), device)
+    outcomes: list[list[Outcome]] = [[] for _ in job.points]
+    for column, seed in enumerate(job.seeds):
+        for point, members, row in zip(job.points, trained, outcomes, strict=True):
+            weights, losses = members[column]
+            outcome = measure_network(job.problem, point, seed, weights, device)
+            kept = weights if point in job.keep_weights and not outcome.diverged else None
+            curve = tuple(loss for loss in losses if math.isfinite(loss))
+            row.append(outcome.model_copy(update={"loss_curve": curve, "weights": kept}))
+    return outcomes
+
+
+@lru_cache(maxsize=2)
+def _bench(settings: Settings, snr_db: float, seed: int) -> Bench:
+    """Networks of one seed are measured on the same samples, so their differences are sharp."""
+    scenario, measuring = build_scenario(settings.scenario), settings.measurement
+    pfa, bench_seed = settings.operating_point.pfa, derive(seed, "measurement")
+    return Bench(scenario, pfa, snr_db, measuring.samples, measuring.precision, bench_seed).keep_samples()
+
+
+def measure_network(problem: Problem, point: Point, seed: int, weights: Weights, device: str) -> Outcome:
+    optimal = problem.optimum.pd(problem.snr_db)
+
+    def diverged(reason: str) -> Outcome:
+        return Outcome(seed=seed, pd=Estimate.exact(0.0), delta_pd=optimal, diverged=reason)
+
+    if not weights.are_finite():
+        return diverged("its weights are not finite")
+    try:
+        reading = _bench(problem.settings, problem.snr_db, seed).measure(NetworkScorer(weights, device))
+    except NonFiniteOutputError:
+        return diverged("its outputs are not finite")
+    return Outcome(
+        seed=seed,
+        pd=reading.pd,
+        delta_pd=optimal.minus(reading.pd),
+        loss_db=_loss_db(problem, reading.pd),
+        pfa_at_eta_net=_pfa_at_eta_net(problem, point, reading.calibration.null),
+    )
+
+
+def _loss_db(problem: Problem, pd: Estimate) -> Estimate | None:
+    """How much less SNR the optimal detector needs to match the network's P_D."""
+    value, low, high = (problem.optimum.required_snr_db(end) for end in pd)
+    if value is None or low is None or high is None:
+        return None
+    return Estimate(problem.snr_db - value, problem.snr_db - high, problem.snr_db - low)
+
+
+def _pfa_at_eta_net(problem: Problem, point: Point, null: NullScores) -> Estimate:
+    """The true P_FA if the network were thresholded where theory says, without calibration."""
+    log_eta_cv = problem.optimum.log_eta_cv(point.tsnr_db)
+    if problem.settings.network_at(point).output == "bounded":
+        eta_score = log_odds(log_eta_cv, point.p_h1)
+    else:
+        eta_score = ideal_output(log_eta_cv, point.p_h1, point.t_h0, point.t_h1)
+    found, target = null.pfa(Threshold(float(eta_score), 0.0)), problem.settings.operating_point.pfa
+    if found.high < target / 10:
+        # The samples were checked at the target P_FA, and may be blind to what lies far below it.
+        return Estimate(found.value, 0.0, target / 10)
+    return found

@@ -1,0 +1,148 @@
+"""What a study records. These models are the stored format: see docs/record.md before changing one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from pydantic import Field, InstanceOf
+
+from npopt.core.intervals import Estimate, median_of
+from npopt.settings.space import Point
+from npopt.settings.stored import Part, Stored
+from npopt.settings.study import Confirming
+from npopt.training.weights import Weights
+
+
+class Outcome(Stored):
+    """One trained network, measured. A diverged one detects nothing, and says why."""
+
+    seed: int
+    pd: Estimate
+    delta_pd: Estimate
+    loss_db: Estimate | None = None
+    pfa_at_eta_net: Estimate | None = None
+    loss_curve: tuple[float, ...] = ()
+    diverged: str | None = None
+    weights: InstanceOf[Weights] | None = Field(None, exclude=True, repr=False)
+
+    @property
+    def loss_db_or_bound(self) -> Estimate:
+        """A P_D too near 0 or 1 has no loss in dB, but still has its place among other networks."""
+        return self.loss_db or Estimate.exact(math.inf if self.pd.value < 0.5 else -math.inf)
+
+
+Origin = Literal["textbook", "space-filling", "adaptive"]
+
+
+class Trial(Stored):
+    number: int
+    origin: Origin
+    point: Point
+    log10_sensitivity: float | None
+    log10_sensitivity_error: float | None = None
+    mismatch: Estimate | None = None
+    networks: tuple[Outcome, ...]
+
+    @property
+    def failed(self) -> bool:
+        return all(network.diverged for network in self.networks)
+
+    @property
+    def divergence(self) -> str | None:
+        reasons = [f"seed {network.seed}: {network.diverged}" for network in self.networks if network.diverged]
+        return "; ".join(reasons) or None
+
+    @property
+    def delta_pd(self) -> Estimate:
+        return median_of(network.delta_pd for network in self.networks)
+
+    def measured(self) -> dict[str, Estimate | None]:
+        """The median over the networks of each measured quantity."""
+        columns = {
+            "delta_pd": [network.delta_pd for network in self.networks],
+            "pd": [network.pd for network in self.networks],
+            "loss_db": [network.loss_db_or_bound for network in self.networks],
+            # A diverged network never fires.
+            "pfa_at_eta_net": [network.pfa_at_eta_net or Estimate.exact(0.0) for network in self.networks],
+        }
+        medians: dict[str, Estimate | None] = {}
+        for name, values in columns.items():
+            median = median_of(values)
+            medians[name] = median if all(map(math.isfinite, median)) and not self.failed else None
+        own = self.delta_pd.minus(self.mismatch) if self.mismatch and not self.failed else None
+        return medians | {"mismatch": self.mismatch, "network_error": own}
+
+    def row(self) -> dict[str, Any]:
+        """The trial as flat columns, as `npopt trials` prints it and MLflow logs it."""
+        row = {
+            "number": self.number,
+            "state": "failed" if self.failed else "complete",
+            "origin": self.origin,
+            **self.point.parameters(),
+            "log10_sensitivity": self.log10_sensitivity,
+            "log10_sensitivity_error": self.log10_sensitivity_error,
+        }
+        for name, estimate in self.measured().items():
+            row |= zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True)
+        return row | {"diverged": sum(bool(n.diverged) for n in self.networks), "reason": self.divergence}
+
+
+class Round(Part):
+    """Trials that were trained together. `environment` names the device and the library versions."""
+
+    started_ms: int
+    finished_ms: int
+    environment: dict[str, str]
+    trials: tuple[Trial, ...]
+
+
+class Candidate(Stored):
+    """A point retrained after the search, with one network for each of the stage's seeds."""
+
+    point: Point
+    networks: tuple[Outcome, ...]
+    log10_sensitivity: float | None = None
+    mismatch: Estimate | None = None
+
+    def ranked(self) -> list[Outcome]:
+        return sorted(self.networks, key=lambda network: network.delta_pd.value)
+
+
+class Curves(Stored):
+    """How one detector behaves away from the operating point. Each curve is a list of (x, estimate)."""
+
+    roc: tuple[tuple[float, Estimate], ...]
+    pd_by_snr_db: tuple[tuple[float, Estimate], ...] = ()
+    pfa_by_noise_error_db: tuple[tuple[float, Estimate], ...] = ()
+    required_snr_db: Estimate | None = None
+    required_for_pd: float | None = None
+    fading_snr_db: float | None = None
+
+
+class Confirmation(Part):
+    """Both stages after a search of `trials` trials. `final` maps each role to its candidate."""
+
+    trials: int
+    settings: Confirming
+    measured_trial: int
+    selection: tuple[tuple[Candidate, ...], ...]
+    final: dict[str, Candidate]
+    curves: dict[str, Curves] = Field(default_factory=dict)
+    classical_name: str = ""
+    environment: dict[str, str] = Field(default_factory=dict)
+
+
+def pareto_front(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials that no other matches on both objectives and beats on one, by rising sensitivity."""
+    ranked = [
+        ((trial.log10_sensitivity, trial.delta_pd.value), trial.number, trial)
+        for trial in trials
+        if trial.log10_sensitivity is not None and not trial.failed
+    ]
+    front: list[Trial] = []
+    best = None
+    for objectives, _, trial in sorted(ranked, key=lambda entry: entry[:2]):
+        if best is None or objectives[1] < best[1] or objectives == best:
+            front.append(trial)
+            best = objectives
+    return front
