@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from npopt.api import export_detector, report_study, reproduce_study, run_study
+    from npopt.api import export_detector, load, report_study, reproduce_study, run_study
     from npopt.core.errors import InputError, NpoptError
     from npopt.detector.detection import detect
     from npopt.detector.inspection import inspect
@@ -21,6 +21,7 @@ __all__ = [
     "evaluate",
     "export_detector",
     "inspect",
+    "load",
     "make_scenario",
     "report_study",
     "reproduce_study",
@@ -33,6 +34,7 @@ _HOMES = {
     "Measurement": "measurement.evaluation",
     "NpoptError": "core.errors",
     "export_detector": "api",
+    "load": "api",
     "report_study": "api",
     "reproduce_study": "api",
     "calibrate": "detector.recalibration",

@@ -32,10 +32,22 @@ def run_study(
     folder: str | os.PathLike[str] = ".",
     progress: Progress | None = None,
 ) -> StudyResult | list[StudyResult]:
-    """Start, resume or extend a study, given as a path or the name of a shipped one.
+    """Start, resume or extend a study. A sweep returns one result for each cell.
 
-    `overrides` maps dotted keys to values. The record and `mlflow.db` go in `folder`.
-    A sweep returns one result for each cell. A study that trained no working network raises NpoptError.
+    Args:
+        study: A study file, or the name of a shipped study.
+        overrides: Values for dotted keys, in place of the file's.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        workers: Worker processes. By default, one for each core.
+        ray: The address of a Ray cluster to train on, or "local".
+        folder: Where `mlruns/` and `mlflow.db` go.
+        progress: Told of progress and warnings.
+
+    Raises:
+        NpoptError: If the study trained no working network.
+
+    Example:
+        >>> print(run_study("quick", {"scenario.n": 4}).headline)
     """
     loaded, placement = load_study(study, overrides), Placement(device, workers, ray)
     progress = progress or Progress()
@@ -59,10 +71,34 @@ def run_study(
     return _unless_failed(record, results, progress)
 
 
+def load(name: str, *, folder: str | os.PathLike[str] = ".") -> StudyResult | list[StudyResult]:
+    """The result of a finished study, as `run_study` returned it. Nothing is written.
+
+    Args:
+        name: The study's name, or its study file.
+        folder: The folder that it was run in.
+
+    Example:
+        >>> load("paper").to_dataframe().nsmallest(5, "delta_pd")
+    """
+    record = find_record(Path(folder).resolve(), name)
+    results = [StudyResult.load(cell) for cell in record.cells]
+    return results if record.study.is_sweep else results[0]
+
+
 def report_study(
     name: str, *, folder: str | os.PathLike[str] = ".", progress: Progress | None = None
 ) -> StudyResult | list[StudyResult]:
-    """Load a finished study, and write its report again."""
+    """Load a finished study, and write its report again.
+
+    Args:
+        name: The study's name, or its study file.
+        folder: The folder that it was run in.
+        progress: Told of progress and warnings.
+
+    Example:
+        >>> print(report_study("paper").report)
+    """
     from npopt.report import write_reports
 
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
@@ -85,7 +121,21 @@ def reproduce_study(
     folder: str | os.PathLike[str] = ".",
     progress: Progress | None = None,
 ) -> "list[Comparison]":
-    """Retrain a stored study, one cell of it or one trial, and set the new numbers beside the stored."""
+    """Retrain a stored study, and set the new numbers beside the stored.
+
+    Args:
+        name: The study's name, or its study file.
+        trial: The number of one trial to retrain alone.
+        cell: The number of one cell of a sweep, from 0.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        workers: Worker processes. By default, one for each core.
+        ray: The address of a Ray cluster to train on, or "local".
+        folder: The folder that it was run in.
+        progress: Told of progress and warnings.
+
+    Example:
+        >>> all(each.agrees for each in reproduce_study("quick", trial=5))
+    """
     from npopt.study.reproduction import reproduce
 
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
@@ -107,7 +157,19 @@ def export_detector(
     folder: str | os.PathLike[str] = ".",
     progress: Progress | None = None,
 ) -> "Facts":
-    """Write the best network of the measured pick, or of a trial, as ONNX. Returns its metadata."""
+    """Write the best network of the measured pick as ONNX, with its guard and threshold. Returns its metadata.
+
+    Args:
+        name: The study's name, or its study file.
+        out: The .onnx file to write.
+        trial: The number of a trial to export instead.
+        cell: The number of one cell of a sweep, from 0.
+        folder: The folder that it was run in.
+        progress: Told of progress and warnings.
+
+    Example:
+        >>> print(export_detector("paper", "detector.onnx").pd)
+    """
     from npopt.detector.model import Detector, checked_model_path
 
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()

@@ -2,23 +2,14 @@
 
 from collections.abc import Sequence
 
-from npopt.core.errors import InputError, NpoptError
-from npopt.execution.dispatch import Dispatcher
+from npopt.core.errors import NpoptError
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
+from npopt.study.networks import best_network, retrained
 from npopt.study.preparation import load_problem
 from npopt.study.result import StudyResult
-from npopt.training.weights import Weights
-from npopt.trials.problem import Problem
-from npopt.trials.results import Candidate, Trial
 
 MAKE_DETECTOR = "npopt.detector.export:make_detector"
-
-
-def _retrained(problem: Problem, item: Trial | Candidate, workers: Workers) -> Weights | None:
-    """The best of its networks, trained again from its seed."""
-    best = min(item.networks, key=lambda network: network.delta_pd.value)
-    return Dispatcher(problem, workers, lambda _: None)([item.point], [best.seed], [item.point])[0][0].weights
 
 
 def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyResult], workers: Workers) -> list[str]:
@@ -29,7 +20,7 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
             continue
         problem, pick = load_problem(cell), result.confirmation.final["measured"]
         if not (weights := cell.pick_weights()):
-            cell.save_pick(weights := _retrained(problem, pick, workers))
+            cell.save_pick(weights := retrained(cell, pick, workers))
         if weights and not cell.detector.is_intact():
             wanted.append(cell)
             jobs.append((problem, pick.point, weights))
@@ -44,20 +35,12 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
 
 def detector_content(cell: CellRecord, number: int | None, workers: Workers) -> bytes:
     """The best network of the measured pick, or of a trial. What the record lacks is made again."""
-    item: Trial | Candidate
     if number is None:
-        result = StudyResult.load(cell)
-        if result.failed:
-            raise NpoptError(result.headline)
+        pick = StudyResult.load(cell).working_pick()
         if stored := cell.detector.files():
             return stored[0].read_bytes()
-        item, weights = result.confirmation.final["measured"], cell.pick_weights()
-    else:
-        item, weights = next(trial for trial in cell.round_of(number).trials if trial.number == number), None
-    problem = load_problem(cell)
-    if not (weights := weights or _retrained(problem, item, workers)):
-        raise InputError("Every network there diverged, so there is nothing to export. Choose another --trial.")
-    (made,) = workers.map(MAKE_DETECTOR, [(problem, item.point, weights)])
+    point, weights = best_network(cell, pick if number is None else number, workers)
+    (made,) = workers.map(MAKE_DETECTOR, [(load_problem(cell), point, weights)])
     if isinstance(made, NpoptError):
         raise made
     return bytes(made)

@@ -52,10 +52,18 @@ def evaluate(
 ) -> Measurement:
     """P_D of `score` at a true false-alarm probability `pfa`, and its loss against the optimal detector.
 
-    `score` maps a float32 tensor [rows, features] to one number a row, higher meaning H1. A module is run in
-    eval mode, in its own dtype and on its own device, and is left as it was. `scenario` comes
-    from `make_scenario`, or is an object with `features`, `sample` and `log_density`. `samples` rows
-    are drawn first, and more until the half-width of the intervals is `precision` or less.
+    Args:
+        score: Maps a float32 tensor [rows, features] to one number a row, higher meaning H1. A module runs in eval
+            mode, in its own dtype and on its own device, and is left as it was.
+        scenario: From `make_scenario`, or an object with `features`, `sample` and `log_density`.
+        pfa: The false-alarm probability, from 1e-12 to 0.1.
+        snr_db: The SNR of one sample, from -40 to 60 dB.
+        seed: Fixes every random draw.
+        samples: The rows that are drawn first.
+        precision: More are drawn until the half-width of the intervals is this or less.
+
+    Example:
+        >>> evaluate(lambda z: z.abs().sum(1), make_scenario("gaussian", n=16), pfa=1e-6, snr_db=6).pd_ci
     """
     asked = validated(
         _Request, {"pfa": pfa, "snr_db": snr_db, "seed": seed, "samples": samples, "precision": precision}

@@ -17,7 +17,16 @@ from npopt.settings.study import Settings
 
 
 def make_scenario(kind: str = "gaussian", **options: Any) -> Scenario:
-    """The scenario that a `[scenario]` table with these keys describes."""
+    """The scenario that a `[scenario]` table with these keys describes.
+
+    Args:
+        kind: "gaussian", "swerling", "known-signal", "clutter" or "custom".
+        **options: That kind's keys, which docs/scenarios.md lists.
+
+    Example:
+        >>> make_scenario("clutter", n=8, clutter="k", shape=0.5).features
+        16
+    """
     plain = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in options.items()}
     return build_scenario(validated(Settings, {"scenario": with_source({"kind": kind, **plain}, Path())}).scenario)
 

@@ -1,16 +1,24 @@
 """A finished search with its findings: what `npopt.run_study` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from npopt.core.errors import InputError
+from npopt.core.errors import InputError, NpoptError
 from npopt.core.intervals import Estimate, with_interval
-from npopt.settings.study import Settings
+from npopt.execution import Placement
+from npopt.settings.study import Cell, Settings, Study
 from npopt.store.cell import CellRecord
 from npopt.study import narrative
+from npopt.study.networks import best_network
 from npopt.study.verdict import Findings, Pick, Verdict, judge
-from npopt.trials.results import Confirmation, Trial, pareto_front
+from npopt.trials.results import Candidate, Confirmation, Trial, pareto_front
+
+if TYPE_CHECKING:
+    import optuna
+    import pandas
+    import torch
 
 
 @dataclass(frozen=True, repr=False)
@@ -23,7 +31,7 @@ class StudyResult:
     trials: list[Trial]
     confirmation: Confirmation
     findings: Findings
-    report: Path
+    cell: CellRecord = field(compare=False)
 
     @classmethod
     def load(cls, cell: CellRecord) -> "StudyResult":
@@ -34,7 +42,11 @@ class StudyResult:
                 "Resume it with the command that started it."
             )
         findings = judge(settings, trials, confirmation)
-        return cls(settings, cell.swept, cell.label, trials, confirmation, findings, cell.report_page)
+        return cls(settings, cell.swept, cell.label, trials, confirmation, findings, cell)
+
+    @property
+    def report(self) -> Path:
+        return self.cell.report_page
 
     @property
     def verdict(self) -> Verdict:
@@ -71,6 +83,39 @@ class StudyResult:
         curves = self.confirmation.curves
         classical, network = (curves[k].required_snr_db if k in curves else None for k in ("classical", "measured"))
         return classical.minus(network) if classical and network else None
+
+    def working_pick(self) -> Candidate:
+        if self.failed:
+            raise NpoptError(self.headline)
+        return self.confirmation.final["measured"]
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """One row a trial, with the columns of `npopt trials`. What is undefined is NaN."""
+        import pandas
+
+        frame = pandas.DataFrame([trial.row() for trial in self.trials])
+        return frame.astype(dict.fromkeys(frame.columns[frame.isna().all()].difference(["reason"]), float))
+
+    @cached_property
+    def optuna_study(self) -> "optuna.Study":
+        """A copy of the trials in memory, for `optuna.visualization`. Changing it changes nothing else."""
+        from npopt.study.optuna_view import optuna_study
+
+        return optuna_study(self.cell, f"{self.settings.name} {self.label}".strip())
+
+    def network(self, trial: int | None = None) -> "torch.nn.Module":
+        """The best network of the measured pick, in eval mode, without the guard that an export has.
+
+        Args:
+            trial: The number of a trial to take instead. Its best network is trained again from its seed.
+
+        Example:
+            >>> scores = load("paper").network()(torch.randn(5, 16))
+        """
+        from npopt.training.module import as_module
+
+        with Placement(workers=1).start(Study(cells=(Cell(swept=self.swept, settings=self.settings),))) as workers:
+            return as_module(best_network(self.cell, self.working_pick() if trial is None else trial, workers)[1])
 
     def against_classical(self) -> list[str]:
         """One sentence on the gain over the classical detector."""

@@ -1,8 +1,7 @@
 """Which points to try next. The answer depends on the settings and the earlier rounds, and nothing else."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import optuna
@@ -12,6 +11,7 @@ from scipy.stats import qmc
 from npopt.core.arrays import Array
 from npopt.core.seeds import derive, generator
 from npopt.settings.space import Point
+from npopt.study.optuna_view import quiet_optuna
 from npopt.study.search_space import from_unit, to_unit
 from npopt.theory.strategy import textbook_point
 from npopt.trials.problem import Problem
@@ -23,16 +23,6 @@ HISTORY = 256
 
 def default_sampler(seed: int) -> optuna.samplers.BaseSampler:
     return optuna.samplers.TPESampler(seed=seed, multivariate=True, n_startup_trials=8)
-
-
-@contextmanager
-def _quiet_optuna() -> Iterator[None]:
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    try:
-        yield
-    finally:
-        optuna.logging.set_verbosity(verbosity)
 
 
 class Search:
@@ -66,7 +56,7 @@ class Search:
         first = len(done) - len(done) % search.round_size
         numbers = range(first, min(first + search.round_size, search.trials))
         asked: list[tuple[Origin, Point]] = []
-        with _quiet_optuna():
+        with quiet_optuna():
             self._catch_up(done, first)
             studies = [self._study(first, objectives) for objectives in (2, 1)[: 1 + self._alternate]]
             for number in numbers:

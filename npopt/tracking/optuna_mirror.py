@@ -1,18 +1,16 @@
 """Bring an Optuna storage up to date with the record, for optuna-dashboard and Optuna's own tools."""
 
 import os
-from datetime import datetime
 from pathlib import Path
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.storages.journal import JournalFileBackend
 from optuna.storages.journal._file import BaseJournalFileLock
-from optuna.trial import TrialState
 
 from npopt.store.cell import CellRecord
 from npopt.store.files import set_aside
 from npopt.store.record import Record
+from npopt.study.optuna_view import optuna_study
 
 
 class _NoLock(BaseJournalFileLock):
@@ -49,34 +47,7 @@ class OptunaMirror:
 
     def sync(self, cell: CellRecord, running: bool) -> None:
         name = " ".join(filter(None, (self.record.name, cell.label, self._suffix)))
-        study = optuna.create_study(
-            storage=self.storage, study_name=name, directions=["minimize", "minimize"], load_if_exists=True
-        )
-        if not study.metric_names:
-            study.set_metric_names(["log10_sensitivity", "delta_pd"])
-        space = cell.settings.space
-        distributions: dict[str, BaseDistribution] = {
-            name: FloatDistribution(*bounds, log=name in ("p_h1", "learning_rate"))
-            for name, bounds in space.ranges().items()
-        }
-        distributions |= {name: CategoricalDistribution(values) for name, values in space.choices().items()}
-        start = len(study.get_trials(deepcopy=False))
-        for stored in cell.rounds(start):
-            for trial in stored.trials:
-                if trial.number < start:
-                    continue
-                # Optuna has no undefined objective, and an infinite one could still be on its front.
-                told = not trial.failed and trial.log10_sensitivity is not None
-                frozen = optuna.trial.create_trial(
-                    state=TrialState.COMPLETE if told else TrialState.FAIL,
-                    values=[trial.log10_sensitivity or 0.0, trial.delta_pd.value] if told else None,
-                    params=trial.point.parameters(),
-                    distributions=distributions,
-                    user_attrs={"origin": trial.origin, "delta_pd_ci": trial.delta_pd.ci},
-                )
-                frozen.datetime_start = datetime.fromtimestamp(stored.started_ms / 1000)
-                frozen.datetime_complete = datetime.fromtimestamp(stored.finished_ms / 1000)
-                study.add_trial(frozen)
+        optuna_study(cell, name, self.storage)
 
     def sync_sweep(self) -> None:
         """Optuna has nothing that spans studies."""
