@@ -75,6 +75,16 @@ def slope_behind_a_gate():
     return lambda z: (powers(z)[:, 0] / powers(z)[:, 1:].sum(1) - level).relu(), scenario, pfa, snr_db, truth
 
 
+def loud_or_dead():
+    """An energy detector that also fires when the receiver goes quiet, which takes 0.7 of the P_FA."""
+
+    def score(z):
+        return torch.where(z.square().sum(1) < stats.chi2.ppf(7e-7, 8), 1e3, z.square().sum(1))
+
+    truth = stats.chi2.sf(stats.chi2.isf(3e-7, 8) / (1 + 10**0.6), 8)
+    return score, npopt.make_scenario("gaussian", n=8), 1e-6, 6, truth
+
+
 def three_high_samples():
     student = stats.t(5, scale=0.6**0.5)
     level = student.isf(3e-9 ** (1 / 3))
@@ -96,5 +106,6 @@ DECISIONS = {
     "all of one sign": all_positive(2),
     "a gate beside a slope": gate_beside_a_slope(),
     "a slope behind a gate": slope_behind_a_gate(),
+    "loud or dead": loud_or_dead(),
     "three high samples": three_high_samples(),
 }

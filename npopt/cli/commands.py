@@ -63,7 +63,7 @@ def run(
 
 @app.command()
 def theory(
-    study: Annotated[str, Option(help="A study file or a shipped study, whose scenario and space are used.")] = "paper",
+    study: Annotated[str, Option(help="A study file, a shipped study, or one that was run here.")] = "paper",
     cell: Annotated[int, Option(help="Which cell of a sweep, numbered from 0.")] = 0,
     n: Annotated[int | None, Option(help="Samples in an observation, in place of the study's.")] = None,
     pfa: Annotated[float | None, Option(help="The false-alarm probability, in place of the study's.")] = None,

@@ -16,7 +16,6 @@ from npopt.detector.offset import (
     Offset,
     nominal_offset,
     offset_in_data,
-    offset_of_noise,
     offset_text,
     stored_offset,
 )
@@ -38,19 +37,18 @@ class NoiseCheck(NamedTuple):
 
 def _from_noise(detector: Detector, reader: RowReader, survey: Array, given: Offset | None) -> SetDetector:
     """At the top of the power's interval, since too low a one raises P_FA and too high a one only lowers it."""
-    name, offset = reader.recording.name, given or offset_of_noise(survey, detector.facts, reader)
-    meter = measure_noise(reader, detector.facts, offset.over(detector.facts.features))
-    power = meter.feature_power()
+    name = reader.recording.name
+    offset, power, _, count = measure_noise(reader, detector.facts, survey, given)
     error_db = 10 * math.log10(power.high / power.value)
     if error_db > MOST_NOISE_ERROR_DB:
-        needed = math.ceil(1.1 * meter.rows * (error_db / MOST_NOISE_ERROR_DB) ** 2)
+        needed = math.ceil(1.1 * count * (error_db / MOST_NOISE_ERROR_DB) ** 2)
         raise InputError(
-            f"The {meter.rows:_} rows of {name} fix the noise power only to {error_db:.2f} dB. Record about "
+            f"The {count:_} rows of {name} fix the noise power only to {error_db:.2f} dB. Record about "
             f"{needed:_} rows, to reach {MOST_NOISE_ERROR_DB} dB. `npopt inspect` shows whether it holds bursts."
         )
     ready = SetDetector(detector, Level(offset, power.high))
     scores = (ready.score(rows.values, ready.centred(rows.values)) for rows in reader.rows("Checking it"))
-    rate = proportion(sum(int(detector.decide(each).sum()) for each in scores), meter.rows)
+    rate = proportion(sum(int(detector.decide(each).sum()) for each in scores), count)
     if rate.low > ALARMING_EXCESS * detector.facts.pfa:
         raise InputError(
             f"{name} sets off the detector at a rate of {rate:.2g}, against a P_FA of "

@@ -22,6 +22,8 @@ from npopt.scenarios.known_signal import KnownSignal
 TRIM_DEVIATIONS, TRIM_ROUNDS = 3, 5
 # With less of its energy than this varying, a waveform tells the offset with over 20 times the variance of a mean.
 LEAST_VARYING_SHARE = 0.05
+# Noise alone puts under 1% of its rows beyond the trimming.
+SECOND_LEVEL_SHARE, SECOND_LEVEL_ROWS = 0.03, 30
 MOST_ROWS = 1 << 16
 
 
@@ -133,4 +135,26 @@ def offset_in_data(rows: Array, facts: Facts, nominal: Offset, feature_power: fl
             return _beside_constant_signal(rows, nominal, scenario, facts.snr_db, unit)
         # The part of the waveform that varies tells each row's amplitude, and so its share of the mean.
         means -= np.outer(rows @ varying / (varying @ varying), constant)
-    return _if_plain(_majority(means), nominal, deviation, "estimated from the data")
+    return _of_two_levels(means, nominal, deviation, math.sqrt(feature_power))
+
+
+def _of_two_levels(means: Array, nominal: Offset, deviation: float, noise_deviation: float) -> Offset:
+    """Most rows give the offset, unless a steady carrier fills them and leaves the rest near the nominal one."""
+    agreeing = _majority(means)
+    most, spread = (
+        _if_plain(agreeing, nominal, deviation, "estimated from the data"),
+        max(deviation, agreeing.std(axis=0).max()),
+    )
+    others = means[(np.abs(means - most.parts) > TRIM_DEVIATIONS * spread).any(axis=1)]
+    if len(others) < max(SECOND_LEVEL_SHARE * len(means), SECOND_LEVEL_ROWS):
+        return most
+    steady = _majority(others)
+    fewer = _if_plain(steady, nominal, deviation, "estimated from the rows without a carrier")
+    near, far = (np.linalg.norm(each.parts - nominal.parts) for each in (fewer, most))
+    if steady.std(axis=0).max() > 2 * spread or near >= far:
+        return most
+    chosen, other = (fewer, most) if near < noise_deviation else (most, fewer)
+    return chosen._replace(
+        doubt=f"the rows have two steady means. {offset_text(chosen.parts)} was taken for the DC offset and "
+        f"{offset_text(other.parts)} for a carrier; --noise or --offset would settle it"
+    )

@@ -1,6 +1,7 @@
 """The mean power of a recording's rows, with an interval that allows for their dependence."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +9,15 @@ from npopt.core.arrays import Array
 from npopt.core.errors import InputError
 from npopt.core.intervals import Z95, Estimate
 from npopt.detector.model import Facts
+from npopt.detector.offset import Offset, offset_of_noise
 from npopt.detector.timeline import Timeline, jackknife_error
 from npopt.recordings import RowReader
+
+# A glitch is one of the loudest few rows, which alone adds this share to the power and is 20 dB over the others.
+MOST_GLITCHES, GLITCH_SHARE, LEAST_GLITCH_RATIO = 0.001, 0.02, 100
+# Of a row's power. One real Gaussian sample has √2; past this, rare rows do hold much of a model's noise power.
+IMPULSIVE_DEVIATION = 2.0
+MEDIAN_ROWS = 1001
 
 
 def row_powers(rows: Array) -> Array:
@@ -44,8 +52,37 @@ class PowerMeter:
         return Estimate(mean, mean / factor, mean * factor)
 
 
-def measure_noise(reader: RowReader, facts: Facts, offset: Array) -> PowerMeter:
-    meter = PowerMeter(reader.recording.name, facts)
+class Noise(NamedTuple):
+    """`rows` counts them all, but the rest leave out the glitches."""
+
+    offset: Offset
+    power: Estimate
+    survey: Array
+    rows: int
+
+
+def _glitch_power(powers: Array, rows: int, facts: Facts) -> float:
+    """The power past which one row would decide that of the recording, though the model's noise has no such rows."""
+    if facts.power_deviation > IMPULSIVE_DEVIATION:
+        return math.inf
+    usual = powers[powers <= np.quantile(powers, 1 - MOST_GLITCHES, method="lower")].mean()
+    return float(usual * max(GLITCH_SHARE * rows, LEAST_GLITCH_RATIO)) or math.inf
+
+
+def measure_noise(reader: RowReader, facts: Facts, survey: Array, given: Offset | None) -> Noise:
+    """The offset, unless it is given, and the power of one feature about it."""
+    name, powers = reader.recording.name, row_powers(survey - np.median(survey[:MEDIAN_ROWS], axis=0))
+    ceiling = _glitch_power(powers, (reader.recording.samples or 0) // reader.width, facts)
+    survey = survey[powers <= ceiling]
+    offset, meter, glitches = given or offset_of_noise(survey, facts, reader), PowerMeter(name, facts), 0
+    centre = np.median(survey[:MEDIAN_ROWS], axis=0)
     for rows in reader.rows("Measuring the noise"):
-        meter.add(rows.numbers, rows.values - offset.astype(rows.values.dtype))
-    return meter
+        usual = row_powers(rows.values - centre) <= ceiling
+        glitches += int(np.sum(~usual))
+        if usual.any():
+            meter.add(rows.numbers[usual], rows.values[usual] - offset.over(facts.features).astype(rows.values.dtype))
+    if glitches:
+        reader.progress.warn(
+            f"{name} has glitches in {glitches:_} rows. They count as false alarms, but not in its power or offset."
+        )
+    return Noise(offset, meter.feature_power(), survey, meter.rows + glitches)

@@ -14,13 +14,13 @@ from npopt.core.seeds import generator
 from npopt.detector.feeding import row_reader, row_shape, scenario_of
 from npopt.detector.level import Level, SetDetector
 from npopt.detector.model import FORMAT, Detector, checked_model_path, warn_if_fading
-from npopt.detector.offset import Offset, given_offset, offset_of_noise
+from npopt.detector.offset import given_offset
 from npopt.detector.outputs import Name, refuse_overwriting
 from npopt.detector.power import measure_noise
 from npopt.detector.reading import Reading
 from npopt.detector.threshold import refuse_too_few, safe_threshold
 from npopt.detector.traits import describe_noise
-from npopt.recordings import ReadOptions, RowReader, open_recordings
+from npopt.recordings import ReadOptions, open_recordings
 from npopt.scenarios.base import linear
 
 # P_D below this share of what it was is worth a warning.
@@ -83,9 +83,13 @@ def calibrate(
     with open_recordings([(noise, options)], row_shape(facts), progress) as (recording,):
         refuse_overwriting({"--out": out}, recording.files)
         reader = row_reader(recording, facts, progress)
-        survey = reader.survey()
-        centre = offset_of_noise(survey, facts, reader) if offset is None else given_offset(offset, reader)
-        detector, level, rows = _at_level(detector, reader, survey, centre)
+        survey, given = reader.survey(), None if offset is None else given_offset(offset, reader)
+        if len(survey) > 1 and (survey == survey[0]).all():
+            raise InputError(f"{recording.name} is constant: every row is the same, so it is not noise.")
+        centre, power, survey, rows = measure_noise(reader, facts, survey, given)
+        refuse_too_few(recording.name, rows, facts.pfa)
+        level = Level(centre, power.value)
+        detector = _at_level(detector, level, recording.name)
         scores = (detector.score(each.values) for each in reader.rows("Scoring the noise"))
         threshold = safe_threshold(recording.name, scores, rows, facts.pfa)
     detector = detector.updated(threshold=threshold.value, calibration_rows=rows, npopt_format=FORMAT, **_OUTDATED)
@@ -113,18 +117,13 @@ def calibrate(
     )
 
 
-def _at_level(detector: Detector, reader: RowReader, survey: Array, offset: Offset) -> tuple[Detector, Level, int]:
-    """The detector with the noise's offset and scale in its graph, those two, and the number of rows."""
-    facts, name = detector.facts, reader.recording.name
-    if len(survey) > 1 and (survey == survey[0]).all():
-        raise InputError(f"{name} is constant: every row is the same, so it is not noise.")
-    meter = measure_noise(reader, facts, offset.over(facts.features))
-    refuse_too_few(name, meter.rows, facts.pfa)
-    level, limits = Level(offset, meter.feature_power().value), np.finfo(np.float32)
+def _at_level(detector: Detector, level: Level, name: str) -> Detector:
+    """The detector with the noise's offset and scale in its graph."""
+    offset, limits = level.offset, np.finfo(np.float32)
     if not float(limits.tiny) / float(limits.eps) < math.sqrt(level.feature_power) < float(limits.max * limits.eps):
         raise InputError(f"The values of {name} are beyond float32, which a model takes; scale them nearer to 1.")
     parts = tuple(offset.parts.tolist()) if offset.parts.any() else None
-    return detector.updated(calibrated_feature_power=level.feature_power, calibrated_offset=parts), level, meter.rows
+    return detector.updated(calibrated_feature_power=level.feature_power, calibrated_offset=parts)
 
 
 def _pd_in(noise: Array, detector: Detector, independent_rows: int) -> Estimate | None:

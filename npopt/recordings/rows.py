@@ -51,7 +51,7 @@ class RowReader:
     """Rows of `width` samples. After a pass, `skipped` tells what it left out, and `count` the rows with those."""
 
     def __init__(self, recording: Recording, width: int, progress: Progress) -> None:
-        self.recording, self.width, self._progress = recording, width, progress
+        self.recording, self.width, self.progress = recording, width, progress
         self.parts = 2 if recording.is_complex else 1
         self.skipped, self.count = Skipped(), 0
         self._pipe = None if recording.captures is not None else with_gaps(recording.blocks(width))
@@ -62,15 +62,15 @@ class RowReader:
         return {length for _, length in self.recording.captures or ()} == {self.width}
 
     def rows(self, doing: str) -> Iterator[Rows]:
-        self._progress.plan(self.recording.samples or 0)
-        self._progress.stage(doing)
+        self.progress.plan(self.recording.samples or 0)
+        self.progress.stage(doing)
         if self._pipe is None:
             self.skipped, self.count = Skipped(), 0
         for block, gaps in self._pipe or with_gaps(self.recording.blocks(self.width)):
             rows = self._counted(block, gaps)
             if len(rows.values):
                 yield rows
-            self._progress.advance(block.samples.size)
+            self.progress.advance(block.samples.size)
         if self.count == self.skipped.nan_rows + self.skipped.zero_rows:
             raise self._nothing_usable()
 

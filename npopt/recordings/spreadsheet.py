@@ -19,6 +19,8 @@ from npopt.recordings.plain_text import count_lines, parse_plain
 BLOCK_CELLS = 200_000
 OPENING_BYTES, PIECE_BYTES, LONGEST_LINE_BYTES = 1 << 17, 1 << 23, 1 << 25
 PREAMBLE_LINES, SAMPLED_LINES = 50, 500
+# So many lines of one outline show what a whole line looks like.
+ALIKE_LINES = 12
 # In signed I and Q, so many negative I without one negative Q happen once in a thousand files.
 ONE_SIDED_SIGNS = 10
 DELIMITERS = ("\t", ";", "|", ",", " ")
@@ -104,6 +106,12 @@ def _is_one_column_with_commas(name: str, lines: list[Line]) -> bool:
     return False
 
 
+def _outline(line: bytes) -> bytes:
+    """Its separators, with a mark for each value and for each digit of an exponent."""
+    line = re.sub(rb"[eE][-+]?(\d*)", lambda found: b"e" + b"x" * len(found[1]), line.strip())
+    return re.sub(rb"\s*[-+\d.]+", b"#", line)
+
+
 def _text(piece: bytes) -> io.StringIO:
     return io.StringIO(piece.decode("utf-8-sig"), newline="")
 
@@ -113,7 +121,8 @@ class Spreadsheet:
 
     def __init__(self, name: str, path: Path, advance: Callable[[int], None]) -> None:
         self.name, self._path, self._advance = name, path, advance
-        self.has_unnamed_first_column = self._decimal_comma = False
+        self.has_unnamed_first_column = self.has_cut_line = self._decimal_comma = False
+        self._ending = b""
         self._width = self.first_line = 0
 
     def blocks(self) -> Iterator[Array]:
@@ -143,7 +152,20 @@ class Spreadsheet:
         if rest:
             yield rest
 
+    def _without_cut_line(self, piece: bytes) -> bytes:
+        """A writer that was stopped leaves a last line with no end, and fewer values or half an exponent."""
+        if piece.endswith((b"\n", b"\r")):
+            self._ending = piece[-OPENING_BYTES:]
+            return piece
+        *before, last = (self._ending + piece[-OPENING_BYTES:]).splitlines()[-ALIKE_LINES - 1 :]
+        outlines = {_outline(line) for line in before[1:]}
+        if len(before) < ALIKE_LINES or len(outlines) > 1 or not (whole := outlines.pop()).startswith(_outline(last)):
+            return piece
+        self.has_cut_line = whole != _outline(last)
+        return piece[: -len(last)] if self.has_cut_line else piece
+
     def _blocks(self, pieces: Iterator[bytes]) -> Iterator[Array]:
+        pieces = map(self._without_cut_line, pieces)
         opening = list(_text(next(pieces, b"")))
         lines = _Lines(_delimiter(opening[:PREAMBLE_LINES]))
         if lines.delimiter == "," and _is_one_column_with_commas(

@@ -47,7 +47,8 @@ def _parsed(request: Request) -> tuple[Variable, bool, str]:
         written.result()
     shape = path.stat().st_size // opening[0].nbytes, opening.shape[1]
     has_index = sheet.has_unnamed_first_column or _is_index(opening)
-    return mapped(path, shape, opening.dtype), has_index, f"text from line {sheet.first_line}"
+    what = f"text from line {sheet.first_line}{', less an unfinished last line' * sheet.has_cut_line}"
+    return mapped(path, shape, opening.dtype), has_index, what
 
 
 def open_table(request: Request) -> Recording:

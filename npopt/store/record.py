@@ -69,6 +69,9 @@ class Record:
         self.root, self.name, self.folder = root, name, studies_folder(root) / name
         self.header = header = header or _read_header(self.folder)
         self.id, self.study = header.id, header.study
+        if unicodedata.normalize("NFC", name) != self.study.name:
+            # A copy of the folder under another name is another study, with an experiment of its own.
+            self.id = uuid.uuid5(uuid.NAMESPACE_OID, f"{header.id}/{name}").hex
         folders = [self.folder / f"cell-{index}" for index in range(len(self.study.cells))]
         self.cells = [
             CellRecord(
@@ -171,7 +174,7 @@ def _opened(root: Path, study: Study, warn: Callable[[str], None]) -> Record:
             "Give these settings a new name with --set name=NEW, or restore the old values to continue."
         )
     else:
-        header = stored.model_copy(update={"format": FORMAT, "study": study})
+        header = stored.model_copy(update={"format": FORMAT, "id": Record(root, study.name, stored).id, "study": study})
     record = Record(root, study.name, header)
     for cell in record.cells:
         cell.mend(warn)

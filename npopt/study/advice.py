@@ -1,6 +1,7 @@
 """`npopt theory`: the paper's advice for a study, without training."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from npopt.core.errors import InputError
@@ -8,8 +9,9 @@ from npopt.core.progress import Progress
 from npopt.execution import Placement
 from npopt.scenarios import build_scenario
 from npopt.settings.messages import validated
-from npopt.settings.reading import load_study
+from npopt.settings.reading import load_study, shipped_studies
 from npopt.settings.study import Settings, Study
+from npopt.store.record import find_record, stored_names
 from npopt.study.preparation import find_optimum, from_table
 from npopt.theory.optimum import ExactOptimum, Optimum
 from npopt.theory.summary import Question, summarise
@@ -18,7 +20,10 @@ from npopt.theory.summary import Question, summarise
 def advise(study: str, cell: int, options: Mapping[str, Any], progress: Progress) -> dict[str, Any]:
     """`options` holds the fields of a `Question`."""
     asked = validated(Question, options, options=True)
-    loaded = load_study(study, {"scenario.n": asked.n} if asked.n else None)
+    if not asked.n and study not in shipped_studies() and study in stored_names(Path.cwd()):
+        loaded = find_record(Path.cwd(), study).study
+    else:
+        loaded = load_study(study, {"scenario.n": asked.n} if asked.n else None)
     if not 0 <= cell < len(loaded.cells):
         raise InputError(f"--cell {cell}: the study has {len(loaded.cells)} cells, numbered from 0.")
     chosen = loaded.cells[cell]

@@ -144,3 +144,16 @@ def test_the_length_that_a_refusal_asks_for_is_enough(tmp_path):
     rows = int(re.search(r"about ([\d_]+) rows", str(refusal.value))[1])
     found = npopt.calibrate(model, saved(tmp_path, noise_of("oversampled", 4 * rows, RNG(1))))
     assert found.independent_rows < rows / 2 < 5000
+
+
+@pytest.mark.parametrize("glitch", [32767, 1e6, 1e12])
+def test_a_glitch_in_the_noise_changes_neither_the_level_nor_the_pd(tmp_path, glitch):
+    model, z = energy_detector(tmp_path), (8 * RNG(0).standard_normal((50_000, 4)) - 4).astype(np.float32)
+    clean = npopt.calibrate(model, saved(tmp_path, z), out=tmp_path / "clean.onnx")
+    z[[1000, 30_000], 1] = glitch
+    with pytest.warns(UserWarning, match="glitches in 2 rows"):
+        found = npopt.calibrate(model, saved(tmp_path, z, "noise.npy"), out=tmp_path / "found.onnx")
+        by_power = npopt.detect(model, tmp_path / "data.npy", noise=tmp_path / "noise.npy")
+    assert (found.rows, found.noise_power) == (50_000, pytest.approx(clean.noise_power, rel=1e-3))
+    assert found.offset == pytest.approx(clean.offset, abs=0.01) and by_power.offset == found.offset
+    assert found.pd.value == pytest.approx(clean.pd.value, abs=2 * clean.pd.half_width)

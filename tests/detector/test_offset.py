@@ -104,3 +104,15 @@ def test_the_mean_of_a_users_own_noise_is_no_offset(tmp_path):
 def test_a_short_unsigned_recording_rests_at_mid_scale(tmp_path):
     (tmp_path / "a.cu8").write_bytes(bytes([120, 130, 135, 125]))
     assert npopt.detect(energy_detector(tmp_path), tmp_path / "a.cu8", noise_power=50).offset == (127.5, 127.5)
+
+
+@pytest.mark.parametrize("share", [0.55, 0.6, 0.9])
+@pytest.mark.parametrize("offset", [0, 0.5])
+def test_a_carrier_in_most_rows_is_not_taken_for_the_offset(tmp_path, share, offset):
+    z, lit = RNG(7).standard_normal((ROWS, 16)) + offset, np.arange(ROWS) < share * ROWS
+    with pytest.warns(UserWarning, match="two steady means"):
+        found, detected = decisions(
+            energy_detector(tmp_path, features=16), saved(tmp_path, z + 3 * lit[:, None]), noise_power=1
+        )
+    assert detected[lit].all() and detected[~lit].mean() == counting(0.01, np.sum(~lit))
+    assert found.noise_matches is None

@@ -95,3 +95,14 @@ def test_an_index_or_a_time_is_never_read_as_samples(parse, first):
 def test_faulty_text_is_named_with_its_line(parse, text, message):
     with pytest.raises(npopt.InputError, match=message):
         parse(text)
+
+
+@pytest.mark.parametrize("lines", [40, 20_000])
+@pytest.mark.parametrize(("columns", "cut"), [(1, 1), (1, 2), (1, 3), (1, 5), (1, 9), (2, 1), (2, 14), (2, 16)])
+def test_a_last_line_that_was_cut_is_left_out_and_a_whole_one_kept(tmp_path, lines, columns, cut):
+    values, path = 1e-6 * np.random.default_rng(0).standard_normal((lines, columns)), tmp_path / "cut.csv"
+    np.savetxt(path, values, "%.6e", ",")
+    path.write_bytes(path.read_bytes()[:-cut])
+    (samples,), recording = read(path)
+    np.testing.assert_allclose(samples.real, values[: lines - (cut > 1), 0], rtol=1e-5)
+    assert ("unfinished" in recording.read_as) == (cut > 1)

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 import pytest
-from driving import free_port, npopt, npopt_json, start, trials
+from driving import assert_mirrored, free_port, mlflow_client, npopt, npopt_json, start, trials
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -175,3 +175,11 @@ def test_a_subclass_has_its_closed_form_in_a_study_whose_options_mlflow_would_re
         pick["log10_sensitivity"]
         == npopt_json(empty, "theory", "--n", 4, "--pfa", 1e-3, "--json")["joint_minimum"]["log10_sensitivity"]
     )
+
+
+def test_a_copy_under_another_name_has_an_experiment_of_its_own(finished, copied):
+    shutil.copytree(copied / "mlruns/studies/tiny", copied / "mlruns/studies/twin")
+    assert "Warning" not in npopt(copied, "run", "tiny.toml", "--set", "name=twin").stderr
+    for name in ("tiny", "twin"):
+        assert_mirrored(mlflow_client(copied), trials(finished), name)
+    assert npopt_json(copied, "theory", "--study", "twin", "--json")["n"] == 4

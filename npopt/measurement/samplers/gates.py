@@ -30,6 +30,8 @@ PLATEAU_SHARE = 0.95
 # Plain sampling measures an atom of this probability well, and a sampler of the tail cannot hold it.
 COMMON_ATOM = 0.01
 MOST_LEVELS = 5
+# A gate's modes can be so far apart that no product serves two, so rarer kinds than usual get their own.
+LEAST_KIND_SHARE = 0.005
 
 
 class Gates:
@@ -39,13 +41,14 @@ class Gates:
         self._scenario = mixture.scenario
 
     def _probe(self, rows: int) -> list[Scouts]:
-        """Rows from everywhere that alarms may be: H1, weaker signals, their mirror images, and louder noise."""
+        """Where alarms may be: H1, weaker signals, their mirror images, and louder and quieter noise."""
         draw, rng = self._scenario.sample, self._rng
         sources = [draw(rows, self._snr * share, rng) for share in (1, 1 / 3, 1 / 30)]
         mirrored = -sources[0]
         with np.errstate(all="ignore"):
             sources.append(mirrored[np.isfinite(self._scenario.log_density(mirrored.astype(float), 0.0))])
-        sources.append(draw(rows, 0.0, rng) * max(component.scale for component in self._mixture.components))
+        louder = max(component.scale for component in self._mixture.components)
+        sources += [draw(rows, 0.0, rng) * gain for gain in (louder, louder**-3)]
         return [Scouts(z, self._score(z)) for z in (each.astype(np.float32) for each in sources if len(each))]
 
     @cached_property
@@ -115,7 +118,9 @@ class Gates:
             tiltable = bool(white and white.describes(scouts.z))
             calibration = by_mixture(scouts, not tiltable)
             if white and tiltable and shortfall(calibration) > 1:
-                sampler = Tilt(self._score, white, Calibration(rough.null, rough.pfa, 0.0), scouts, self._rng)
+                sampler = Tilt(
+                    self._score, white, Calibration(rough.null, rough.pfa, 0.0), scouts, self._rng, LEAST_KIND_SHARE
+                )
                 *_, calibration = rounds(
                     sampler, calibration, partial(Splice, rough.null, fixed_floor=level), shortfall
                 )

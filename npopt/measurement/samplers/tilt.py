@@ -58,8 +58,15 @@ def _heeds_phase(score: Scorer, white: WhiteNoise, depths: Array, turns: Array) 
 
 class Tilt:
     def __init__(
-        self, score: Scorer, white: WhiteNoise, rough: Calibration, scouts: Scouts, rng: np.random.Generator
+        self,
+        score: Scorer,
+        white: WhiteNoise,
+        rough: Calibration,
+        scouts: Scouts,
+        rng: np.random.Generator,
+        least_kind_share: float = LEAST_KIND_SHARE,
     ) -> None:
+        self._least_kind_share = least_kind_share
         self.features, self._rng = scouts.z.shape[1], rng
         self._score, self.rows = score, FIRST_ROWS
         self._outlier_depth = math.log(white.n / rough.pfa)
@@ -88,7 +95,7 @@ class Tilt:
         counts, variances = np.append(counts, kin), np.append(counts**2, kin)
         general, kinds = grid.histograms(bins, counts, variances), self._kinds(bins)
         kind_shares = np.bincount(kinds, counts) / counts.sum()
-        common = np.flatnonzero(kind_shares > LEAST_KIND_SHARE)
+        common = np.flatnonzero(kind_shares > self._least_kind_share)
         self._products = [*(self._searching(general, power) for power in SEARCH_POWERS), Product(grid, general, None)]
         for kind in common:
             own = kinds == kind
