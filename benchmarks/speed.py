@@ -279,7 +279,7 @@ def driver():
     folder, asks, logs = new_folder(), [], []
     run_paper(folder, ONE_REPLICATE, *BRIEF_CONFIRMATION, "search.trials=32")
     outcomes = [trial.networks for trial in Record(folder, "paper").cells[0].trials()]
-    with writing(folder, load_study("paper", {"name": "driver", "search.trials": 640})) as record:
+    with writing(folder, load_study("paper", {"name": "driver", "search.trials": 640}), print) as record:
         search, trials = Search(exact_problem(record.cells[0].settings)), []
         while len(trials) < 640:
             started = time.perf_counter()
@@ -287,7 +287,7 @@ def driver():
             record.cells[0].add_round(Round(started_ms=1, finished_ms=2, environment={}, trials=finished))
             trials += finished
             asked = time.perf_counter()
-            assert not mirroring.sync(folder, "driver", running=True)
+            assert not mirroring.sync(folder, "driver", running=True)[0]
             asks.append(1000 * (asked - started) / 32)
             logs.append(1000 * (time.perf_counter() - asked) / 32)
     table(["Part", "ms a trial"], [["Asking and recording", spread(asks[10:])], ["Mirroring", spread(logs[10:])]])

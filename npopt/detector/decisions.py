@@ -1,8 +1,8 @@
 """Write scores and decisions as they come. The file appears only once it is whole."""
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,8 +19,20 @@ _ROW = np.dtype([("score", "<f4"), ("detected", "?")])
 _SKIPPED = np.array((np.nan, False), _ROW)
 
 
-def _write_csv(file: BinaryIO, numbers: Array, scores: Array, detected: Array) -> None:
-    write_columns(file, {"row": numbers, "score": scores, "detected": detected.view(np.int8)})
+@contextmanager
+def _csv_writer(file: BinaryIO) -> Iterator[Callable[[Array, Array, Array], None]]:
+    """Printing numbers takes longer than scoring them, so one block is printed while the next is scored."""
+    with ThreadPoolExecutor(1) as printer:
+        printed: Future[Any] = printer.submit(file.write, b"row,score,detected\n")
+
+        def write(numbers: Array, scores: Array, detected: Array) -> None:
+            nonlocal printed
+            printed.result()
+            columns = {"row": numbers, "score": scores, "detected": detected.view(np.int8)}
+            printed = printer.submit(write_columns, file, columns)
+
+        yield write
+        printed.result()
 
 
 def write_columns(file: BinaryIO, columns: Mapping[str, Any]) -> None:
@@ -59,8 +71,8 @@ def decisions_file(path: Path, reader: RowReader) -> Iterator[Callable[[Array, A
     """Yields what takes the numbers of some of the reader's rows, their scores and their decisions."""
     with writing_whole(path) as file:
         if path.suffix.lower() == ".csv":
-            file.write(b"row,score,detected\n")
-            yield partial(_write_csv, file)
+            with _csv_writer(file) as write:
+                yield write
         else:
             writer = _ArrayWriter(file)
             yield writer.write

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -46,9 +46,9 @@ class _Nodes:
         self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
-    def apply(self, operator: str, *inputs: str, name: str = "", **attributes: list[int]) -> str:
+    def apply(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
         name = name or f"{operator.lower()}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))  # type: ignore[arg-type]
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
 
     def activation(self, kind: str, x: str) -> str:
@@ -60,16 +60,17 @@ class _Nodes:
             return self.apply("Mul", self.apply("Mul", x, self.apply("Add", erf, self.constant(1))), self.constant(0.5))
         return self.apply(_OPERATORS[kind], x)
 
-    def network(self, weights: Weights, x: str) -> str:
+    def network(self, weights: Weights, x: str, name: str = "") -> str:
+        """One value a row, as a vector: runtimes are slow on columns."""
         for depth, layer in enumerate(weights.layers):
             x = self.activation(weights.activation, x) if depth else x
             x = self.apply("Gemm", x, self.constant(layer[:-1]), self.constant(layer[-1]))
-        return x
+        return self.apply("Reshape", x, self.constant([-1], dtype=np.int64), name=name)
 
     def amplitude(self, amplitude: Amplitude, x: str) -> str:
         if isinstance(amplitude, Weights):
             return self.network(amplitude, x)
-        length = self.apply("ReduceL2", x, axes=[1])
+        length = self.apply("ReduceL2", x, axes=[1], keepdims=0)
         return length if amplitude == "energy" else self.apply("Reciprocal", length)
 
     def guard(self, guard: Guard, x: str) -> str:
@@ -81,10 +82,9 @@ def build_graph(weights: Weights, guard: Guard | None = None) -> onnx.ModelProto
     """Its constants `input_scale` and `threshold` are left for the caller to set."""
     made = _Nodes()
     scaled = made.apply("Mul", INPUT, made.constant(1, "input_scale"), name="scaled")
-    score = made.network(weights, scaled)
+    score = made.network(weights, scaled, name="network_score" if guard else "score")
     if guard:
-        score = made.apply("Max", score, made.guard(guard, scaled))
-    made.apply("Reshape", score, made.constant([-1], dtype=np.int64), name="score")
+        made.apply("Max", score, made.guard(guard, scaled), name="score")
     made.apply("Greater", "score", made.constant(np.inf, "threshold"), name="detected")
     graph = helper.make_graph(
         made.nodes,
