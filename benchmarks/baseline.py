@@ -33,23 +33,9 @@ from npopt.study.preparation import exact_problem
 from npopt.study.search_space import from_unit
 from npopt.theory.objective import objective_at
 from npopt.training.block import initial_layers
+from npopt.training.module import ACTIVATIONS
 
 TRACKING_URI = "sqlite:///baseline.db"
-
-
-class Square(nn.Module):
-    def forward(self, z):
-        return z * z
-
-
-ACTIVATIONS = {
-    "sigmoid": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "relu": nn.ReLU,
-    "softplus": nn.Softplus,
-    "gelu": nn.GELU,
-    "square": Square,
-}
 
 
 class Detector(pl.LightningModule):

@@ -18,12 +18,12 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
     for cell, result in zip(cells, results, strict=True):
         if result.failed:
             continue
-        problem, pick = load_problem(cell), result.confirmation.final["measured"]
+        pick = result.working_pick()
         if not (weights := cell.pick_weights()):
             cell.save_pick(weights := retrained(cell, pick, workers))
         if weights and not cell.detector.is_intact():
             wanted.append(cell)
-            jobs.append((problem, pick.point, weights))
+            jobs.append((load_problem(cell), pick.point, weights))
     for position, made in workers.each(MAKE_DETECTOR, jobs) if jobs else ():
         cell = wanted[position]
         if isinstance(made, NpoptError):
@@ -35,11 +35,10 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
 
 def detector_content(cell: CellRecord, number: int | None, workers: Workers) -> bytes:
     """The best network of the measured pick, or of a trial. What the record lacks is made again."""
-    if number is None:
-        pick = StudyResult.load(cell).working_pick()
-        if stored := cell.detector.files():
-            return stored[0].read_bytes()
-    point, weights = best_network(cell, pick if number is None else number, workers)
+    choice = StudyResult.load(cell).working_pick() if number is None else number
+    if number is None and (stored := cell.detector.files()):
+        return stored[0].read_bytes()
+    point, weights = best_network(cell, choice, workers)
     (made,) = workers.map(MAKE_DETECTOR, [(load_problem(cell), point, weights)])
     if isinstance(made, NpoptError):
         raise made

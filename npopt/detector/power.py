@@ -71,11 +71,11 @@ def _glitch_power(powers: Array, rows: int, facts: Facts) -> float:
 
 def measure_noise(reader: RowReader, facts: Facts, survey: Array, given: Offset | None) -> Noise:
     """The offset, unless it is given, and the power of one feature about it."""
-    name, powers = reader.recording.name, row_powers(survey - np.median(survey[:MEDIAN_ROWS], axis=0))
+    name, centre = reader.recording.name, np.median(survey[:MEDIAN_ROWS], axis=0)
+    powers = row_powers(survey - centre)
     ceiling = _glitch_power(powers, (reader.recording.samples or 0) // reader.width, facts)
     survey = survey[powers <= ceiling]
     offset, meter, glitches = given or offset_of_noise(survey, facts, reader), PowerMeter(name, facts), 0
-    centre = np.median(survey[:MEDIAN_ROWS], axis=0)
     for rows in reader.rows("Measuring the noise"):
         usual = row_powers(rows.values - centre) <= ceiling
         glitches += int(np.sum(~usual))

@@ -11,7 +11,7 @@ class Square(nn.Module):
         return x * x
 
 
-_ACTIVATIONS: dict[str, type[nn.Module]] = {
+ACTIVATIONS: dict[str, type[nn.Module]] = {
     "sigmoid": nn.Sigmoid,
     "tanh": nn.Tanh,
     "relu": nn.ReLU,
@@ -26,7 +26,7 @@ def as_module(weights: Weights) -> nn.Sequential:
     module = nn.Sequential()
     for depth, layer in enumerate(weights.layers):
         if depth:
-            module.append(_ACTIVATIONS[weights.activation]())
+            module.append(ACTIVATIONS[weights.activation]())
         # Initialising it would draw from the caller's random state.
         linear = nn.utils.skip_init(nn.Linear, len(layer) - 1, layer.shape[1])
         linear.load_state_dict({"weight": torch.tensor(layer[:-1].T), "bias": torch.tensor(layer[-1])})
