@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-Z95 = 1.959963984540054
+Z95 = float(special.ndtri(0.975))
 
 
 class Estimate(NamedTuple):
@@ -53,6 +53,12 @@ class Estimate(NamedTuple):
 def with_interval(name: str, estimate: Estimate | None) -> dict[str, Any]:
     """The two JSON fields of an estimate."""
     return {name: estimate and estimate.value, f"{name}_ci": estimate and list(estimate.ci)}
+
+
+def log_normal(value: float, relative_error: float, deviations: float = Z95) -> Estimate:
+    """A positive estimate whose log is normal, with this standard error."""
+    factor = math.exp(deviations * relative_error)
+    return Estimate(value, value / factor, value * factor)
 
 
 def proportion(hits: float, total: int) -> Estimate:

@@ -1,12 +1,10 @@
 """Turn trained weights into a detector whose threshold holds. It is measured as it will run, in ONNX."""
 
-import math
-
 import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.errors import NpoptError
-from npopt.core.intervals import Z95, Estimate, proportion
+from npopt.core.intervals import log_normal, proportion
 from npopt.core.seeds import derive, generator
 from npopt.detector.graph import build_graph
 from npopt.detector.guarding import choose_guard, working_snr_db
@@ -59,8 +57,7 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
     threshold = float(reading.calibration.threshold.value)
     # The file cannot toss a coin at a tie, so what counts is the P_FA strictly above the threshold.
     above = reading.calibration.null.false_alarms(Threshold(threshold, 0.0))[0]
-    factor = math.exp(Z95 * reading.calibration.relative_error)
-    achieved = Estimate(above, above / factor, above * factor)
+    achieved = log_normal(above, reading.calibration.relative_error)
     if achieved.low < LEAST_SHARE * pfa or achieved.high > pfa:
         return NpoptError(
             f"No threshold can be shown to hold this network's P_FA between {LEAST_SHARE * pfa:g} and {pfa:g}: "

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from npopt.core.arrays import Array
-from npopt.core.intervals import Z95, Estimate, proportion
+from npopt.core.intervals import Z95, Estimate, log_normal, proportion
 
 Scorer = Callable[[Array], Array]
 
@@ -100,16 +100,16 @@ class NullScores:
     def pfa(self, threshold: Threshold) -> Estimate:
         """P_FA at any threshold. Past the reach of the samples, the interval is only an upper bound."""
         value, relative_error = self.false_alarms(threshold)
+        # That is the error of a count of four, below which the log is far from normal.
         if relative_error <= 0.5:
-            factor = math.exp(Z95 * relative_error)
-            return Estimate(value, value / factor, value * factor).clipped(0.0, 1.0)
+            return log_normal(value, relative_error).clipped(0.0, 1.0)
         # The rarest P_FA that 30 scores vouch for, with room for its own error.
         reach = float(self._mass_above[min(30, len(self.scores))])
         return Estimate(value, 0.0, 10 * max(value, reach)).clipped(0.0, 1.0)
 
 
 def pooled(runs: Sequence[NullScores]) -> NullScores:
-    """The average of independent runs of the splitting sampler, by their sizes."""
+    """The average of independent runs of subset simulation, by their sizes."""
     offsets = np.cumsum([0] + [run.draws for run in runs])
     return NullScores(
         np.concatenate([run.scores for run in runs]),
@@ -134,12 +134,12 @@ class Calibration:
 
     def threshold_errors(self, h1_ascending: Array, deviations: float = Z95) -> tuple[float, float]:
         """How far down and up P_D moves with the threshold's error. More samples under H1 would not narrow that."""
-        factor = math.exp(deviations * self.relative_error)
-        strict_pfa = self.pfa / factor - self.null.unseen
+        _, strict_pfa, loose_pfa = log_normal(self.pfa, self.relative_error, deviations)
+        strict_pfa -= self.null.unseen
         strictest = self.null.threshold(strict_pfa) if strict_pfa > 0 else Threshold(math.inf, 0.0)
         low, middle, high = (
             threshold.detections(h1_ascending) / len(h1_ascending)
-            for threshold in (strictest, self.threshold, self.null.threshold(self.pfa * factor))
+            for threshold in (strictest, self.threshold, self.null.threshold(loose_pfa))
         )
         return middle - low, high - middle
 
@@ -165,6 +165,7 @@ class Splice:
         if self.fixed_floor is not None:
             return self.fixed_floor
         null, pfa = self.last.null, self.last.pfa
+        # Four times the P_FA is beyond any interval that a rough threshold is trusted with.
         floor = null.threshold(4 * pfa).value
         # Ties at the threshold belong to the sharp sample, unless they reach too far for it to hold them all.
         if floor == self.last.threshold.value and null.atom(floor) < 1000 * pfa:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import optimize
 
-from npopt.core.intervals import Z95
+from npopt.core.intervals import Z95, Estimate, log_normal
 from npopt.core.seeds import derive, generator
 from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
 from npopt.measurement.roc import NullScores
@@ -67,13 +67,13 @@ def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> Theor
     calibration, null, pd = reading.calibration, reading.calibration.null, reading.pd
     if snr_db != bench.snr_db:
         pd = calibration.pd(ascending_scores(score, h1_pieces(scenario, snr_db, h1_rows, generator(bench.seed))))
-    threshold, factor = float(calibration.threshold.value), math.exp(Z95 * calibration.relative_error)
+    threshold = float(calibration.threshold.value)
     wide, narrow = (_log_density(null, bench.pfa, window) for window in (WINDOW, WINDOW / 2))
     defined = null.atom(threshold) < ATOM_SHARE * bench.pfa and math.isfinite(wide + narrow)
     return TheoryRow(
         snr_db=snr_db,
         log_eta_cv=threshold,
-        log_eta_cv_error=_threshold_gap(null, bench.pfa, factor) / 2,
+        log_eta_cv_error=_threshold_gap(null, log_normal(bench.pfa, calibration.relative_error)) / 2,
         log_density=wide if defined else None,
         # The gap between two windows shows how far from smooth the distribution is here.
         log_density_error=math.hypot(Z95 * calibration.relative_error, wide - narrow) if defined else 0.0,
@@ -82,10 +82,10 @@ def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> Theor
     )
 
 
-def _threshold_gap(null: NullScores, pfa: float, factor: float) -> float:
-    return float(null.threshold(pfa / factor).value) - float(null.threshold(pfa * factor).value)
+def _threshold_gap(null: NullScores, pfa: Estimate) -> float:
+    return float(null.threshold(pfa.low).value) - float(null.threshold(pfa.high).value)
 
 
 def _log_density(null: NullScores, pfa: float, window: float) -> float:
-    gap = _threshold_gap(null, pfa, math.exp(window))
+    gap = _threshold_gap(null, log_normal(pfa, window, deviations=1))
     return math.log(2 * window * pfa / gap) if 0 < gap < math.inf else math.inf

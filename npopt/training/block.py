@@ -77,9 +77,9 @@ class Block:
         self._stretch_of_step = torch.arange(training.steps, device=device) * stretches // training.steps
         self._loss_sums = torch.zeros(stretches, members, device=device)
 
-    def train(self, lots: Tensor, noise: Tensor, signal: Tensor) -> None:
+    def train(self, uniforms: Tensor, noise: Tensor, signal: Tensor) -> None:
         """Take one step for each entry of the first axis of `Draws`, whose second axis is the seed."""
-        labels = (lots[:, :, None, None] < self._h1_shares).float()
+        labels = (uniforms[:, :, None, None] < self._h1_shares).float()
         amplitudes = labels * self._amplitudes
         weights = torch.where(labels > 0, self._h1_weights, self._h0_weights)
         bounded, cross_entropy = self._network.output == "bounded", self._loss == "cross-entropy"

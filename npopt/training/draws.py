@@ -21,7 +21,7 @@ class Draws(NamedTuple):
     The extra feature is always 1 in the sum, and carries the first layer's bias.
     """
 
-    lots: Array
+    uniforms: Array
     noise: Array
     signal: Array
 
@@ -55,9 +55,9 @@ class Source:
         batch, total = self.training.batch_size, self.training.steps
         stride = max(CHUNK_VALUES // (batch * max(self.scenario.features, 16)), 1)
         counts = [min(stride, total - start) for start in range(0, total, stride)]
-        for lots, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
+        for uniforms, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
             yield Draws(
-                lots.astype(np.float32).reshape(-1, batch),
+                uniforms.astype(np.float32).reshape(-1, batch),
                 _by_step(noise[None], batch, last=1.0)[:, 0],
                 _by_step(signal, batch, last=0.0),
             )
@@ -65,19 +65,19 @@ class Source:
     def _fresh(self, counts: list[int]) -> Iterator[tuple[Array, Array, Array]]:
         batch, rng = self.training.batch_size, generator(self.seed, "lots")
         for index, steps in enumerate(counts):
-            # Evenly spaced lots give each batch its share of H1 to within one row.
+            # Evenly spaced uniforms give each batch its share of H1 to within one row.
             yield (np.arange(batch) + rng.random((steps, 1))) / batch, *self._rows(steps * batch, index)
 
     def _fixed(self, counts: list[int]) -> Iterator[tuple[Array, Array, Array]]:
         """One training set, gone through in a new order on each pass."""
         size, rng = self.training.samples or 0, generator(self.seed, "lots")
-        lots, (noise, signal) = (np.arange(size) + rng.random()) / size, self._rows(size, "set")
+        uniforms, (noise, signal) = (np.arange(size) + rng.random()) / size, self._rows(size, "set")
         queue = np.empty(0, dtype=int)
         for steps in counts:
             wanted = steps * self.training.batch_size
             passes = [rng.permutation(size) for _ in range(len(queue), wanted, size)]
             rows, queue = np.split(np.concatenate([queue, *passes]) if passes else queue, [wanted])
-            yield lots[rows], noise[rows], signal[:, rows]
+            yield uniforms[rows], noise[rows], signal[:, rows]
 
 
 def _by_step(rows: Array, batch: int, last: float) -> Array:

@@ -54,10 +54,10 @@ class Stack(pl.LightningModule):
             ]
 
     def training_step(self, batch: list[Tensor]) -> None:
-        lots, noise, signal = batch
+        uniforms, noise, signal = batch
         with torch.inference_mode():
             for part, block in self.blocks:
-                block.train(lots, noise, signal if signal.shape[2] == 1 else signal[:, :, part])
+                block.train(uniforms, noise, signal if signal.shape[2] == 1 else signal[:, :, part])
 
     def results(self) -> list[list[tuple[Weights, list[float]]]]:
         """The weights and loss curve of each member, by point and then by seed."""

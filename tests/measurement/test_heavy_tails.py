@@ -21,7 +21,7 @@ import npopt
 from npopt.core.seeds import generator
 from npopt.measurement.bench import Bench
 from npopt.measurement.samplers.histograms import Grid, Product
-from npopt.measurement.samplers.splitting import split
+from npopt.measurement.samplers.subset import simulate
 from npopt.measurement.samplers.walk import walk_for
 from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.custom import UserScenario
@@ -52,7 +52,7 @@ QUICK = {
 }
 LONG = {
     "matched filter, n = 256, Student 3": lambda: matched_filter(PFA, 256, **student(3)),
-    # A third of these alarms are one outlier. The rest are every sample a little high, which is all that scouts find.
+    # A third of these alarms are one outlier. The rest are every sample a little high, which subset simulation finds.
     "matched filter, n = 256, Student 7": lambda: matched_filter(PFA, 256, coded=True, **student(7)),
     "matched filter, n = 16, impulses of 30 dB": lambda: matched_filter(PFA, 16, **impulses(0.01, 30)),
 }
@@ -112,7 +112,7 @@ def test_splitting_alone_is_unbiased_in_a_users_noise(scenario):
     else:
         score, tail = lambda z: z.max(1), lambda x: 8 * scenario.noise.sf(x)
     walk = walk_for(UserScenario(scenario), generator(0))
-    runs = [split(score, walk, PFA, 3000, generator(seed))[0] for seed in range(12)]
+    runs = [simulate(score, walk, PFA, 3000, generator(seed))[0] for seed in range(12)]
     errors = np.log([tail(run.threshold(PFA).value) / PFA for run in runs])
     assert abs(errors.mean()) < 4.4 * stats.sem(errors) < 0.4
 

@@ -44,8 +44,8 @@ def plain_torch(settings, point, seed):
     cycle = torch.optim.lr_scheduler.OneCycleLR(adam, training.learning_rate, training.steps, cycle_momentum=False)
     share, losses = 0.5 if training.prior == "weighted" else point.p_h1, []
     for draws in source.chunks():
-        for lots, noise, signal in zip(*map(torch.tensor, draws), strict=True):
-            labels = (lots < share).double()
+        for uniforms, noise, signal in zip(*map(torch.tensor, draws), strict=True):
+            labels = (uniforms < share).double()
             values = (noise + labels * source.amplitudes[0] * signal[0])[:-1].T * scale
             for depth, layer in enumerate(layers):
                 values = (FUNCTIONS[network.activation](values) if depth else values) @ layer[:-1] + layer[-1]

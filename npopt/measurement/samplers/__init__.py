@@ -1,1 +1,1 @@
-"""Ways to reach the rare false alarms of H0."""
+"""Ways to estimate a score's tail under H0. `base` has their interface, and `escalation` the order of trying them."""

@@ -1,22 +1,24 @@
-"""False alarms behind a gate: a yes-or-no decision, or any jump in the score that gives splitting no slope to climb.
+"""False alarms behind a gate: a yes-or-no decision, or any jump that gives subset simulation no slope to climb.
 
 Rows that fire under H1 lie inside the alarm region. A walk that keeps to the region carries them to where H0 would
-put them. They then serve as scouts: importance sampling is fitted to them, and checked against them.
+put them. Importance sampling is then fitted to those exceedances, and checked against them.
 """
 
 import math
-from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
 
-from npopt.measurement.roc import Calibration, NullScores, Scorer, Splice
-from npopt.measurement.samplers.mixture import Mixture
-from npopt.measurement.samplers.refinement import LEAST_SCOUTS, rounds
-from npopt.measurement.samplers.splitting import TARGET_ACCEPTANCE, Scouts
-from npopt.measurement.samplers.tilt import Tilt
+from npopt.core.seeds import generator
+from npopt.measurement.roc import Calibration, NullScores, Splice, calibrate
+from npopt.measurement.samplers.base import Exceedances, Inquiry, Sampler
+from npopt.measurement.samplers.cross_entropy import CrossEntropy
+from npopt.measurement.samplers.importance import by_mixture
+from npopt.measurement.samplers.refinement import LEAST_EXCEEDANCES, Rounds
+from npopt.measurement.samplers.subset import TARGET_ACCEPTANCE
 from npopt.measurement.samplers.walk import MetropolisWalk
 from npopt.measurement.samplers.white import white_noise
+from npopt.scenarios.base import linear
 
 SOURCE_ROWS, SOURCE_VALUES = 10_000, 2_000_000
 WALKERS = 600
@@ -25,7 +27,7 @@ FIRST_SWEEPS, MOST_SWEEPS = 8, 1024
 # Enough to bring any two rows within the rounding of float32.
 BISECTIONS = 24
 PROBES = 64
-# With this share of the noise on one score, only a few of splitting's scouts get past it.
+# With this share of the noise on one score, few particles of subset simulation get past it.
 PLATEAU_SHARE = 0.95
 # Plain sampling measures an atom of this probability well, and a sampler of the tail cannot hold it.
 COMMON_ATOM = 0.01
@@ -34,30 +36,35 @@ MOST_LEVELS = 5
 LEAST_KIND_SHARE = 0.005
 
 
-class Gates:
-    def __init__(self, score: Scorer, mixture: Mixture, snr: float, scouts: Scouts, rng: np.random.Generator) -> None:
-        """`scouts` are splitting's, and `snr` is the test SNR."""
-        self._score, self._mixture, self._snr, self._scouts, self._rng = score, mixture, snr, scouts, rng
-        self._scenario = mixture.scenario
+class GateSampler(Sampler):
+    is_final = True
 
-    def _probe(self, rows: int) -> list[Scouts]:
+    def __init__(self, inquiry: Inquiry) -> None:
+        super().__init__(inquiry)
+        self._score, self._scenario = inquiry.scorer("gate search"), self.bench.scenario
+        self._snr, self._rng = float(linear(self.bench.snr_db)), generator(self.bench.seed, "gates")
+
+    def applies(self) -> bool:
+        return self.inquiry.may_jump and self.inquiry.calibration is None and self._hides_alarms()
+
+    def _probe(self, rows: int) -> list[Exceedances]:
         """Where alarms may be: H1, weaker signals, their mirror images, and louder and quieter noise."""
         draw, rng = self._scenario.sample, self._rng
         sources = [draw(rows, self._snr * share, rng) for share in (1, 1 / 3, 1 / 30)]
         mirrored = -sources[0]
         with np.errstate(all="ignore"):
             sources.append(mirrored[np.isfinite(self._scenario.log_density(mirrored.astype(float), 0.0))])
-        louder = max(component.scale for component in self._mixture.components)
+        louder = max(component.scale for component in self.bench.mixture.components)
         sources += [draw(rows, 0.0, rng) * gain for gain in (louder, louder**-3)]
-        return [Scouts(z, self._score(z)) for z in (each.astype(np.float32) for each in sources if len(each))]
+        return [Exceedances(z, self._score(z)) for z in (each.astype(np.float32) for each in sources if len(each))]
 
     @cached_property
-    def _sources(self) -> list[Scouts]:
-        return [*self._probe(min(SOURCE_ROWS, SOURCE_VALUES // self._scenario.features)), self._scouts]
+    def _sources(self) -> list[Exceedances]:
+        return [*self._probe(min(SOURCE_ROWS, SOURCE_VALUES // self._scenario.features)), self.inquiry.exceedances]
 
-    def hide_alarms(self) -> bool:
-        """Whether high scores lie beyond a plateau or a jump, which splitting crosses only by luck."""
-        reached, sources = self._scouts.scores, self._probe(8 * PROBES)
+    def _hides_alarms(self) -> bool:
+        """Whether high scores lie beyond a plateau or a jump, which subset simulation crosses only by luck."""
+        reached, sources = self.inquiry.exceedances.scores, self._probe(8 * PROBES)
         quiet = self._scenario.sample(len(sources) * PROBES, 0.0, self._rng).astype(np.float32)
         quiet_scores, level = self._score(quiet), reached.min()
         firing = np.concatenate([z[scores > level][:PROBES] for z, scores in sources])
@@ -73,10 +80,10 @@ class Gates:
             fires = (self._score(middle) > level)[:, None]
             firing, quiet = np.where(fires, middle, firing), np.where(fires, quiet, middle)
         landings = self._score(firing)
-        # A continuous score lands on the level itself. The scouts' own steps, such as a count's, are no gates.
+        # A continuous score lands on the level itself. Steps that were climbed, such as a count's, are no gates.
         return bool(np.any((landings > np.median(reached)) & ~np.isin(landings, reached)))
 
-    def scouts_above(self, level: float) -> Scouts | None:
+    def _exceedances_of(self, level: float) -> Exceedances | None:
         """Rows of H0, given that they score above the level. None if the walk does not get them there."""
         rng, walk = self._rng, MetropolisWalk(self._scenario, self._rng)
         found = [z[scores > level] for z, scores in self._sources if scores.max() > level]
@@ -94,40 +101,30 @@ class Gates:
                 strides[step] = min(strides[step] * math.exp(moved.mean() - TARGET_ACCEPTANCE), 1.0)
             # A sign test of the log densities, at two standard errors.
             if np.sign(states[:, -1] - before).sum() < 2 * math.sqrt(len(z)) and np.isfinite(states[:, -1]).all():
-                scouts = Scouts(walk.observe(states), scores)
-                self._sources.append(scouts)
-                return scouts
+                exceedances = Exceedances(walk.observe(states), scores)
+                self._sources.append(exceedances)
+                return exceedances
             sweeps, before = 2 * sweeps, states[:, -1].copy()
         return None
 
-    def measure(
-        self,
-        rough: Calibration,
-        by_mixture: Callable[[Scouts, bool], Calibration],
-        shortfall: Callable[[Calibration], float],
-    ) -> Calibration:
-        """Each estimate moves the threshold, so the scouts follow it until they stand among its alarms.
-
-        `by_mixture` takes the scouts, and whether it is the last resort.
-        """
-        white, calibration = white_noise(self._scenario), rough
+    def estimate(self) -> Calibration:
+        """Each estimate moves the threshold, so the exceedances follow it until they stand among its alarms."""
+        inquiry, white = self.inquiry, white_noise(self._scenario)
+        calibration = rough = calibrate(inquiry.first, self.bench.pfa)
         for _ in range(MOST_LEVELS):
             level = _floor(calibration)
-            if (scouts := self.scouts_above(level)) is None:
+            if (exceedances := self._exceedances_of(level)) is None:
                 break
-            tiltable = bool(white and white.describes(scouts.z))
-            calibration = by_mixture(scouts, not tiltable)
-            if white and tiltable and shortfall(calibration) > 1:
-                sampler = Tilt(
-                    self._score, white, Calibration(rough.null, rough.pfa, 0.0), scouts, self._rng, LEAST_KIND_SHARE
-                )
-                *_, calibration = rounds(
-                    sampler, calibration, partial(Splice, rough.null, fixed_floor=level), shortfall
-                )
+            is_white = bool(white and white.describes(exceedances.z))
+            calibration = by_mixture(inquiry, exceedances, is_last_resort=not is_white)
+            if white and is_white and inquiry.shortfall(calibration) > 1:
+                score, start = inquiry.scorer("cross-entropy method"), Calibration(rough.null, rough.pfa, 0.0)
+                method = CrossEntropy(score, white, start, exceedances, self._rng, LEAST_KIND_SHARE)
+                calibration = Rounds(method, inquiry, calibration, partial(Splice, rough.null, fixed_floor=level)).run()
             threshold = calibration.threshold
-            # The level is too high if the threshold fell to it, and too low if few scouts reach the threshold.
+            # The level is too high if the threshold fell to it, and too low if few exceedances reach the threshold.
             resolved = threshold.value > level or rough.null.atom(threshold.value) > COMMON_ATOM
-            if resolved and np.sum(scouts.scores >= threshold.value) >= LEAST_SCOUTS:
+            if resolved and np.sum(exceedances.scores >= threshold.value) >= LEAST_EXCEEDANCES:
                 if calibration.relative_error < 1:
                     return calibration
                 break

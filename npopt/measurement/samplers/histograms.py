@@ -7,18 +7,20 @@ import numpy as np
 from npopt.core.arrays import Array
 from npopt.measurement.samplers.white import DEEPEST, WhiteNoise
 
+# Of depth: finer in the bulk, where most of the probability is.
 EDGES = np.concatenate([[0.0, 0.2, 0.45, 0.75, 1.1], np.arange(1.5, DEEPEST + 0.25, 0.5)])
+# Of each histogram: left as in H0, which bounds the weights.
 PLAIN_SHARE = 0.03
 
 
 class Grid:
-    """Numbers the bins by depth, then by sector. Turns are counted from each sample's leaning."""
+    """Numbers the bins by depth, then by sector. Turns are counted from each sample's best turn."""
 
-    def __init__(self, white: WhiteNoise, leanings: Array | None) -> None:
-        """A noncoherent scorer has no leanings, and needs no sectors."""
-        self.white, self._leanings = white, 0.0 if leanings is None else leanings
+    def __init__(self, white: WhiteNoise, best_turns: Array | None) -> None:
+        """A noncoherent scorer has no best turns, and needs no sectors."""
+        self.white, self._best_turns = white, 0.0 if best_turns is None else best_turns
         # A histogram for every sample takes memory, so long rows have fewer sectors.
-        self.sectors = 1 if leanings is None else min(max(8192 // white.n, 4), 24) if white.is_complex else 2
+        self.sectors = 1 if best_turns is None else min(max(8192 // white.n, 4), 24) if white.is_complex else 2
         self.lows, self._spans = (values.repeat(self.sectors) for values in (EDGES[:-1], np.expm1(-np.diff(EDGES))))
         self.plain = np.exp(-self.lows) * -self._spans / self.sectors
         self.turns = np.arange(len(self.plain)) % self.sectors / self.sectors
@@ -27,7 +29,7 @@ class Grid:
         self.first_outlier = int(self.lows.searchsorted(math.log(20 * white.n)))
 
     def bins(self, depths: Array, turns: Array) -> Array:
-        sectors = np.floor((turns - self._leanings) * self.sectors).astype(int) % self.sectors
+        sectors = np.floor((turns - self._best_turns) * self.sectors).astype(int) % self.sectors
         return np.asarray(np.digitize(depths, EDGES[1:-1]) * self.sectors + sectors)
 
     def outliers(self, bins: Array) -> Array:
@@ -36,7 +38,7 @@ class Grid:
     def observe(self, bins: Array, rng: np.random.Generator) -> Array:
         """Rows of H0, given their bins."""
         depths = self.lows.take(bins) - np.log1p(rng.random(bins.shape) * self._spans.take(bins))
-        turns = self.turns.take(bins) + self._leanings + rng.random(bins.shape) / self.sectors
+        turns = self.turns.take(bins) + self._best_turns + rng.random(bins.shape) / self.sectors
         return self.white.observe(depths, turns - np.floor(turns))
 
     def histograms(self, bins: Array, counts: Array, variances: Array) -> Array:

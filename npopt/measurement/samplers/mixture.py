@@ -1,4 +1,7 @@
-"""Importance sampling of H0 from a fixed mixture of inflated noise and H1 at a ladder of SNRs."""
+"""A fixed mixture of plain noise, inflated noise and H1, weighted to stand for H0.
+
+The plain noise bounds the weights, as in Hesterberg's defensive mixture (Technometrics 37(2), 1995).
+"""
 
 import math
 from collections.abc import Iterator
@@ -24,6 +27,8 @@ class Mixture:
         self.scenario = scenario
         # Gaussian noise of this power has its typical energy at the energy detector's threshold.
         power = float(special.chdtri(scenario.features, pfa)) / scenario.features
+        # False alarms resemble signals somewhat weaker than those that are detected. Each source comes at two
+        # strengths, and the one nearer to the threshold has twice the rows. Any shares would be unbiased.
         self.components = [
             Component(0.05, 0.0, 1.0),
             Component(0.15, 0.0, power**0.25),
@@ -45,6 +50,7 @@ class Mixture:
             own = self.scenario.log_density(scaled, snr) - z.shape[1] * math.log(scale)
             # Outside the support of H0 the difference is +inf or NaN, and the weight must be nil.
             with np.errstate(invalid="ignore"):
+                # exp overflows at 709.
                 ratio += share * np.exp(np.fmin(own - null, 600.0))
         return 1 / ratio
 

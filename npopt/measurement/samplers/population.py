@@ -1,4 +1,4 @@
-"""The weighted particles that splitting works on."""
+"""The weighted particles that subset simulation works on."""
 
 from typing import NamedTuple
 

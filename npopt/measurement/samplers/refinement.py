@@ -1,82 +1,99 @@
-"""Sharpen a threshold that splitting has found roughly, with samplers that know the noise is white."""
+"""Sharpen a threshold that subset simulation has found roughly, with samplers that know the noise is white."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 
-import numpy as np
+from npopt.core.seeds import generator
+from npopt.measurement.roc import Calibration, Splice, calibrate
+from npopt.measurement.samplers.base import TRUSTED_ERROR, Exceedances, Inquiry, Sampler
+from npopt.measurement.samplers.cross_entropy import CrossEntropy
+from npopt.measurement.samplers.stratified import Strata
+from npopt.measurement.samplers.white import WhiteNoise, white_noise
 
-from npopt.measurement.roc import Calibration, Scorer, Splice
-from npopt.measurement.samplers.splitting import Scouts
-from npopt.measurement.samplers.strata import Strata
-from npopt.measurement.samplers.tilt import Tilt
-from npopt.measurement.samplers.white import WhiteNoise
-
-LEAST_SCOUTS = 100
+LEAST_EXCEEDANCES = 100
 # A smaller round can miss its rare heavy rows, and then looks more precise than it is.
 LEAST_ROWS = 60_000
-# A sampler has until a round of this size to adapt, and is then compared with the others.
+# A method has until a round of this size to adapt, and is then compared with the others.
 TRIAL_ROWS = 300_000
-# One that is still this uncertain by then needs better scouts, not more rows.
-ADAPTED_ERROR = 0.2
 # The last and largest round. Time limits its values, and memory its rows.
 ROUND_VALUES = 3_000_000_000
 ROUND_ROWS = 20_000_000
+# A round must be this much larger than the last to be worth drawing, and is this much larger than seems needed.
+GROWTH = 1.2
 
 
-def rounds(
-    sampler: Strata | Tilt,
-    calibration: Calibration,
-    splice: Callable[[Calibration], Splice],
-    shortfall: Callable[[Calibration], float],
-) -> Iterator[Calibration]:
+class Rounds:
     """Each round adapts to the one before and is drawn afresh, so adapting cannot bias it."""
-    most_rows = min(ROUND_VALUES // sampler.features, ROUND_ROWS)
-    while True:
-        calibration = sampler.measure(splice(calibration))
-        yield calibration
-        needed = shortfall(calibration)
-        if (needed <= 1 and sampler.rows >= LEAST_ROWS) or most_rows < 1.2 * sampler.rows:
-            return
-        sampler.grow(min(max(int(sampler.rows * max(1.2 * needed, 2)), 2 * LEAST_ROWS), most_rows))
 
+    def __init__(
+        self,
+        method: Strata | CrossEntropy,
+        inquiry: Inquiry,
+        start: Calibration,
+        splice: Callable[[Calibration], Splice],
+    ) -> None:
+        self._method, self._shortfall, self._splice = method, inquiry.shortfall, splice
+        self._most_rows = min(ROUND_VALUES // method.features, ROUND_ROWS)
+        self.calibration = method.measure(splice(start))
 
-def refine(
-    score: Scorer,
-    white: WhiteNoise,
-    rough: Calibration,
-    rough_rows: int,
-    scouts: Scouts,
-    shortfall: Callable[[Calibration], float],
-    rng: np.random.Generator,
-) -> Calibration | None:
-    """None if these samplers do not apply, or do less with a row than splitting did with its `rough_rows`."""
-    alarms = scouts.scores >= rough.threshold.value
-    scouts = Scouts(scouts.z[alarms], scouts.scores[alarms])
-    if rough.null.unseen or len(scouts.z) < LEAST_SCOUTS or not white.describes(scouts.z):
-        return None
-
-    def samplers() -> Iterator[Strata | Tilt]:
-        if (strata := Strata(score, white, rough.pfa, scouts, rng)).applies:
-            yield strata
-        yield Tilt(score, white, rough, scouts, rng)
-
-    best, remaining, least_row_variance = None, iter(list[Calibration]()), rough.relative_error**2 * rough_rows
-    for sampler in samplers():
-        for calibration in (run := rounds(sampler, rough, partial(Splice, rough.null), shortfall)):  # noqa: B007
-            if sampler.rows >= TRIAL_ROWS:
+    def run(self, until_rows: float = float("inf")) -> Calibration:
+        """Go on until the estimate is precise, the budget is spent, or a round has this many rows."""
+        method = self._method
+        while method.rows < until_rows and GROWTH * method.rows <= self._most_rows:
+            if (needed := self._shortfall(self.calibration)) <= 1 and method.rows >= LEAST_ROWS:
                 break
-        if calibration.threshold.value <= Splice(rough.null, rough).floor:
-            # One family took the run over, so its scouts show a much rarer region than that of the alarms.
+            method.grow(min(max(int(method.rows * max(GROWTH * needed, 2)), 2 * LEAST_ROWS), self._most_rows))
+            self.calibration = method.measure(self._splice(self.calibration))
+        return self.calibration
+
+    @property
+    def row_variance(self) -> float:
+        """The relative variance of the P_FA times the rows, by which methods compare."""
+        return self.calibration.relative_error**2 * self._method.rows
+
+
+class WhiteNoiseSampler(Sampler):
+    """Tries stratified sampling and the cross-entropy method, and finishes with whichever does most with a row."""
+
+    is_final = True
+
+    def applies(self) -> bool:
+        return self.inquiry.slow_run is not None
+
+    def estimate(self) -> Calibration | None:
+        inquiry, white = self.inquiry, white_noise(self.bench.scenario)
+        run, inquiry.slow_run = inquiry.slow_run, None
+        assert run and white
+        rough = calibrate(run.null, self.bench.pfa)
+        alarms = run.exceedances.scores >= rough.threshold.value
+        exceedances = Exceedances(run.exceedances.z[alarms], run.exceedances.scores[alarms])
+        if rough.null.unseen or len(exceedances.z) < LEAST_EXCEEDANCES or not white.describes(exceedances.z):
             return None
-        if shortfall(calibration) <= 1:
-            return calibration
-        if calibration.relative_error > ADAPTED_ERROR:
-            continue
-        if (row_variance := calibration.relative_error**2 * sampler.rows) < least_row_variance:
-            best, remaining, least_row_variance = calibration, run, row_variance
-        # Tilting seldom does better than this, and strata only improve.
-        if row_variance < 1:
-            break
-    for calibration in remaining:
-        best = calibration
-    return best
+        leader, least_row_variance = None, rough.relative_error**2 * run.rows
+        for method in self._methods(white, rough, exceedances):
+            rounds = Rounds(method, inquiry, rough, partial(Splice, rough.null))
+            calibration = rounds.run(TRIAL_ROWS)
+            if calibration.threshold.value <= Splice(rough.null, rough).floor:
+                # One family took the run over, so its exceedances show a much rarer region than that of the alarms.
+                return None
+            if inquiry.shortfall(calibration) <= 1:
+                return calibration
+            # One that is still this uncertain needs better exceedances, not more rows.
+            if calibration.relative_error > TRUSTED_ERROR:
+                continue
+            if rounds.row_variance < least_row_variance:
+                leader, least_row_variance = rounds, rounds.row_variance
+            # The cross-entropy method seldom does better than this, and strata only improve.
+            if rounds.row_variance < 1:
+                break
+        return leader.run() if leader else None
+
+    def _methods(
+        self, white: WhiteNoise, rough: Calibration, exceedances: Exceedances
+    ) -> Iterator[Strata | CrossEntropy]:
+        inquiry = self.inquiry
+        assert inquiry.calibration
+        rng = generator(self.bench.seed, "refinement", inquiry.calibration.null.draws)
+        if (strata := Strata(inquiry.scorer("stratified sampling"), white, rough.pfa, exceedances, rng)).applies:
+            yield strata
+        yield CrossEntropy(inquiry.scorer("cross-entropy method"), white, rough, exceedances, rng)

@@ -63,6 +63,7 @@ def _drift_for(x: Array) -> Proposal:
     # Directions alone, so that a few loud rows cannot decide them.
     correlations = np.atleast_2d(np.corrcoef(x / np.sqrt(energy(x))[:, None], rowvar=False))
     identity = np.eye(len(correlations))
+    # Seven standard errors, which no pair of independent features reaches.
     if np.abs(correlations - identity).max() < 7 / math.sqrt(len(x)):
         return _drift
     colouring = np.linalg.cholesky(correlations + 1e-9 * identity).T
@@ -94,6 +95,7 @@ def _stretch(x: Array, stride: float, rng: np.random.Generator) -> tuple[Array, 
     picked = np.argmax(sums >= rng.random((len(x), 1)) * sums[:, -1:], axis=1)
     proposed, log_factors = x.copy(), stride * rng.standard_normal(len(x))
     proposed[np.arange(len(x)), picked] *= np.exp(log_factors)
+    # One power of the factor is the Jacobian, and two are the odds of picking that feature again.
     return proposed, 3 * log_factors + np.log(sums[:, -1] / energy(proposed))
 
 

@@ -11,9 +11,11 @@ import numpy as np
 
 from npopt.core.arrays import Array, chunks
 from npopt.measurement.roc import Calibration, Scorer, Splice, Threshold, calibrate
-from npopt.measurement.samplers.splitting import Scouts, scouted_error
+from npopt.measurement.samplers.base import Exceedances
+from npopt.measurement.samplers.subset import blind_error
 from npopt.measurement.samplers.white import WhiteNoise
 
+# Two pairs, whose differences show the cell's variance.
 CELL_ROWS = 4
 # One outlier explains the alarms if the cells that hold them have at most this many times the P_FA.
 MOST_EXCESS = 300
@@ -31,6 +33,7 @@ def _planted(white: WhiteNoise, positions: Array, rarities: Array, rng: np.rando
 
 def outliers(white: WhiteNoise, pfa: float, rows: int, rng: np.random.Generator) -> tuple[Array, Array]:
     """Rows whose deepest sample is about as rare as `pfa`, and their weights under H0."""
+    # From 55 times as likely as the P_FA to 400 times as rare.
     lowest, span = max(-math.log(pfa) - 4, 0.1), 10
     rarities = lowest + span * rng.random(rows)
     return _planted(white, white.n * rng.random(rows), rarities, rng), span * np.exp(-rarities) / rows
@@ -43,23 +46,27 @@ def _doubts(cells: Array, threshold: Threshold, homes: Array) -> Array:
         gaps = np.maximum(low - threshold.value, threshold.value - high) / (high - low)
     gaps = np.where(gaps >= 0, gaps, np.inf)
     gaps[threshold.decisions(low) != threshold.decisions(high)] = 0
-    # A scout shows that its cell holds alarms, whatever the cell's own rows say.
+    # An exceedance shows that its cell holds alarms, whatever the cell's own rows say.
     gaps[homes[high[homes] < threshold.value]] = 0
+    # The standard error of a share is at most 1 / (2√rows). The floor leaves no cell beyond doubt.
     return np.asarray(np.maximum((1 + gaps) ** -2, 1e-3) / (2 * math.sqrt(CELL_ROWS)))
 
 
 class Strata:
     """Cells have corners and sides, each [cells, 2]: a position and a rarity."""
 
-    def __init__(self, score: Scorer, white: WhiteNoise, pfa: float, scouts: Scouts, rng: np.random.Generator) -> None:
-        self.features, self._rng = scouts.z.shape[1], rng
-        self._score, self._white, self._scout_scores = score, white, scouts.scores
-        depths, turns = white.locate(scouts.z)
+    def __init__(
+        self, score: Scorer, white: WhiteNoise, pfa: float, exceedances: Exceedances, rng: np.random.Generator
+    ) -> None:
+        self.features, self._rng = exceedances.z.shape[1], rng
+        self._score, self._white, self._exceedance_scores = score, white, exceedances.scores
+        depths, turns = white.locate(exceedances.z)
         rows, deepest = np.arange(len(depths)), depths.argmax(axis=1)
         usual = -math.log(pfa)
         rarities = -np.log(-np.expm1(white.n * np.log1p(-np.exp(-depths[rows, deepest].clip(1e-9, 100)))))
+        # The cells end at a rarity of 16 past the usual, which leaves out a ten-millionth of the P_FA.
         rarities = np.minimum(rarities, usual + 15)
-        self._scouts = np.stack([deepest + turns[rows, deepest], rarities], axis=1)
+        self._exceedances = np.stack([deepest + turns[rows, deepest], rarities], axis=1)
 
         # Two units of margin hold the looser thresholds that an interval needs.
         lowest = max(min(rarities.min(), usual) - 2, 0.0)
@@ -69,7 +76,7 @@ class Strata:
         line, band = np.divmod(np.arange(white.n * sectors * bands), bands)
         self._corners = np.stack([line / sectors, edges[band]], axis=1)
         self._sides = np.stack([np.full(len(line), 1 / sectors), np.diff(edges)[band]], axis=1)
-        self._homes = (self._scouts[:, 0] * sectors).astype(int) * bands + np.digitize(rarities, edges) - 1
+        self._homes = (self._exceedances[:, 0] * sectors).astype(int) * bands + np.digitize(rarities, edges) - 1
         self._cuts = np.array([2, 2] if white.is_complex else [1, 4])
         self.applies = self._masses[np.unique(self._homes)].sum() < MOST_EXCESS * pfa
 
@@ -94,22 +101,22 @@ class Strata:
         cells = np.concatenate([self._score(self._draw(piece, self._rng)) for piece in pieces]).reshape(-1, CELL_ROWS)
         null = splice.joined((cells[piece].ravel(), masses[piece].repeat(CELL_ROWS) / CELL_ROWS) for piece in pieces)
         threshold = null.threshold(pfa)
-        homes = self._homes[self._scout_scores > threshold.value]
+        homes = self._homes[self._exceedance_scores > threshold.value]
         self._doubts = masses * _doubts(cells, threshold, homes)
         # The rows of a cell may agree by chance, and then show no variance.
         quiet = 1 - threshold.decisions(cells[homes]).mean(axis=1)
-        by_scouts = scouted_error(masses[homes] * quiet / (CELL_ROWS * pfa))
-        return calibrate(null, pfa, max(by_scouts, self._doubts.max() / pfa))
+        by_exceedances = blind_error(masses[homes] * quiet / (CELL_ROWS * pfa))
+        return calibrate(null, pfa, max(by_exceedances, self._doubts.max() / pfa))
 
     def grow(self, most_rows: int) -> None:
-        """Cut the most doubtful cells in four, and keep track of the cell that each scout is in."""
+        """Cut the most doubtful cells in four, and keep track of the cell that each exceedance is in."""
         count = min(len(self._corners), most_rows // CELL_ROWS - len(self._corners)) // 3
         cut = np.zeros(len(self._corners), dtype=bool)
         cut[np.argsort(self._doubts)[::-1][:count]] = True
         copies = np.where(cut, 4, 1)
         first = copies.cumsum() - copies
         sides = np.where(cut[:, None], self._sides / self._cuts, self._sides)
-        steps = np.clip((self._scouts - self._corners[self._homes]) // sides[self._homes], 0, self._cuts - 1)
+        steps = np.clip((self._exceedances - self._corners[self._homes]) // sides[self._homes], 0, self._cuts - 1)
         self._homes = first[self._homes] + (cut[self._homes] * (steps @ [self._cuts[1], 1])).astype(int)
         self._sides = sides.repeat(copies, axis=0)
         steps = np.stack(np.divmod(np.arange(len(self._sides)) - first.repeat(copies), self._cuts[1]), axis=1)

@@ -1,7 +1,8 @@
-"""Importance sampling of white noise, for false alarms that take several samples to cause.
+"""The cross-entropy method in white noise, for false alarms that take several samples to cause.
 
-Rows are drawn from a mixture of products, each fitted to one kind of the alarms seen so far (the cross-entropy
-method). The kinds exclude each other: one great outlier, say, or two lesser ones, or every sample a little high.
+The method is Rubinstein's (European Journal of Operational Research 99(1), 1997): importance sampling from a
+distribution that is fitted to the weighted alarms seen so far. Here that is a mixture of products, each fitted to one
+kind of alarm. The kinds exclude each other: one great outlier, say, or two lesser ones, or every sample a little high.
 """
 
 import math
@@ -11,14 +12,16 @@ import numpy as np
 
 from npopt.core.arrays import Array, chunks
 from npopt.measurement.roc import Calibration, Scorer, Splice, Threshold, calibrate
+from npopt.measurement.samplers.base import Exceedances
 from npopt.measurement.samplers.histograms import Grid, Product
-from npopt.measurement.samplers.splitting import Scouts, scouted_error
+from npopt.measurement.samplers.subset import blind_error
 from npopt.measurement.samplers.white import WhiteNoise
 
 # Of the rows: the least for each product that is not fitted to one kind.
 SPARE_SHARE = 1 / 20
 # How far the other samples go towards an alarm beside a lone outlier, as a power of their fitted tilt.
 SEARCH_POWERS = (0.05, 0.35, 0.7)
+# Outliers whose probabilities are within e to this power are of one kind.
 BAND_DEPTH = 5
 # Of the alarms: the least that a kind must have to get a product of its own.
 LEAST_KIND_SHARE = 0.02
@@ -28,12 +31,12 @@ FIRST_ROWS = 40 * UNIT_ROWS
 BLOCK_VALUES = 4_000_000
 FITTED_VALUES = 16_000_000
 FITTED_ROWS = 400_000
-# At least this many scouts count as one independent alarm.
-LEAST_KIN = 8
+# At least this many exceedances count as one independent alarm.
+LEAST_CORRELATED = 8
 
 
-def _leanings(score: Scorer, white: WhiteNoise, depths: Array, turns: Array, outlier_depth: float) -> Array:
-    """The turn at which each sample raises the score of this one alarm most."""
+def _best_turns(score: Scorer, white: WhiteNoise, depths: Array, turns: Array, outlier_depth: float) -> Array:
+    """The turn at which each sample raises this one alarm's score most, over a usual, a high and an outlier's depth."""
     compass = np.arange(4) / 4 if white.is_complex else np.array([0.25, 0.75])
     grid = np.stack(np.meshgrid([1.5, 5.0, outlier_depth], np.arange(white.n), compass, indexing="ij")).reshape(3, -1)
     scores = []
@@ -45,8 +48,8 @@ def _leanings(score: Scorer, white: WhiteNoise, depths: Array, turns: Array, out
         )
     around = np.clip(np.concatenate(scores, dtype=float), -1e300, 1e300).reshape(3, white.n, -1)
     pulls = (around - around[..., :1]) @ np.exp(2j * np.pi * compass)
-    leanings = np.angle(np.sign(pulls).sum(axis=0)) / (2 * np.pi)
-    return np.asarray(leanings if white.is_complex else np.where(leanings > 0, 0.0, 0.5))
+    best_turns = np.angle(np.sign(pulls).sum(axis=0)) / (2 * np.pi)
+    return np.asarray(best_turns if white.is_complex else np.where(best_turns > 0, 0.0, 0.5))
 
 
 def _heeds_phase(score: Scorer, white: WhiteNoise, depths: Array, turns: Array) -> bool:
@@ -56,30 +59,30 @@ def _heeds_phase(score: Scorer, white: WhiteNoise, depths: Array, turns: Array) 
     return bool(np.mean(np.isclose(before, after, rtol=1e-4)) < 0.99)
 
 
-class Tilt:
+class CrossEntropy:
     def __init__(
         self,
         score: Scorer,
         white: WhiteNoise,
         rough: Calibration,
-        scouts: Scouts,
+        exceedances: Exceedances,
         rng: np.random.Generator,
         least_kind_share: float = LEAST_KIND_SHARE,
     ) -> None:
         self._least_kind_share = least_kind_share
-        self.features, self._rng = scouts.z.shape[1], rng
+        self.features, self._rng = exceedances.z.shape[1], rng
         self._score, self.rows = score, FIRST_ROWS
         self._outlier_depth = math.log(white.n / rough.pfa)
-        # Scouts are related, and the fewer families a run ends with, the greater its error.
-        self._kin = max(LEAST_KIN, len(scouts.z) * rough.relative_error**2 / 2)
-        depths, turns = white.locate(scouts.z)
-        # Counting turns from the leanings makes the samples of a coded waveform alike, so they can share one fit.
+        # Exceedances are related, and the fewer families a run ends with, the greater its error.
+        self._correlated = max(LEAST_CORRELATED, len(exceedances.z) * rough.relative_error**2 / 2)
+        depths, turns = white.locate(exceedances.z)
+        # Counting turns from the best ones makes the samples of a coded waveform alike, so they can share one fit.
         coherent = not white.is_complex or _heeds_phase(score, white, depths, turns)
-        leanings = _leanings(score, white, depths[0], turns[0], self._outlier_depth) if coherent else None
-        grid = self._grid = Grid(white, leanings)
-        self._scouts, self._scout_scores = grid.bins(depths, turns), scouts.scores
+        best_turns = _best_turns(score, white, depths[0], turns[0], self._outlier_depth) if coherent else None
+        grid = self._grid = Grid(white, best_turns)
+        self._exceedances, self._exceedance_scores = grid.bins(depths, turns), exceedances.scores
         self._seen: list[tuple[Array, Array]] = []
-        self._fit(self._scouts[:0], np.empty(0))
+        self._fit(self._exceedances[:0], np.empty(0))
 
     def _kinds(self, bins: Array) -> Array:
         """Rows are of one kind if they match in their number of outliers, the deepest one's band, and their facing."""
@@ -89,10 +92,10 @@ class Tilt:
         return np.asarray(grid.outliers(bins) + (grid.white.n + 1) * (2 * bands.astype(int) + backwards))
 
     def _fit(self, alarms: Array, counts: Array) -> None:
-        """To the scouts and these alarms. `counts` say how many independent alarms each is worth."""
-        grid, kin = self._grid, np.full(len(self._scouts), 1 / self._kin)
-        bins = np.concatenate([alarms, self._scouts])
-        counts, variances = np.append(counts, kin), np.append(counts**2, kin)
+        """To the exceedances and these alarms. `counts` say how many independent alarms each is worth."""
+        grid, worth = self._grid, np.full(len(self._exceedances), 1 / self._correlated)
+        bins = np.concatenate([alarms, self._exceedances])
+        counts, variances = np.append(counts, worth), np.append(counts**2, worth)
         general, kinds = grid.histograms(bins, counts, variances), self._kinds(bins)
         kind_shares = np.bincount(kinds, counts) / counts.sum()
         common = np.flatnonzero(kind_shares > self._least_kind_share)
@@ -108,14 +111,16 @@ class Tilt:
         # Rare kinds would make most of the variance, so the last product is fitted to what the others serve worst.
         self._products.append(self._products[len(SEARCH_POWERS)])
         weights = self._weights(bins)
+        # The few heaviest are capped, or the fit would be to them alone.
         need = np.minimum(weights, np.quantile(weights, 0.998))
         need /= need.mean()
         self._products[-1] = Product(grid, grid.histograms(bins, counts * need, variances * need**2), None)
 
     def _searching(self, general: Array, power: float) -> Product:
-        """Splitting loses lone outliers where they are a minority on its way up, so some products always seek them."""
+        """Subset simulation loses lone outliers where they are a minority, so some products always seek them."""
         grid, cut = self._grid, self._grid.first_outlier
         histograms = grid.plain * (general / grid.plain) ** power
+        # Evenly in depth to 50 times the rarity of the P_FA, favouring the best turn without leaving any out.
         sought = (grid.lows[cut:] < self._outlier_depth + 4) * (1.2 + np.cos(2 * np.pi * grid.turns[cut:]))
         histograms[:, cut:] = grid.plain[cut:] + sought / sought.sum() / grid.white.n
         return Product(grid, histograms / histograms.sum(axis=1, keepdims=True), outliers=1)
@@ -146,11 +151,11 @@ class Tilt:
     def measure(self, splice: Splice) -> Calibration:
         null = splice.joined(self._draw(splice.floor, splice.last.threshold, self._rng))
         pfa = splice.last.pfa
-        decisions = null.threshold(pfa).decisions(self._scout_scores)
+        decisions = null.threshold(pfa).decisions(self._exceedance_scores)
         alarms = decisions > 0
-        # The round shows the variance of its own light rows. Scouts are for heavy ones that it may have missed.
-        excess = np.maximum(self._weights(self._scouts[alarms]) * decisions[alarms] / pfa - 2 / self.rows, 0.0)
-        return calibrate(null, pfa, scouted_error(excess))
+        # The round shows the variance of its own light rows. Exceedances are for heavy ones that it may have missed.
+        excess = np.maximum(self._weights(self._exceedances[alarms]) * decisions[alarms] / pfa - 2 / self.rows, 0.0)
+        return calibrate(null, pfa, blind_error(excess))
 
     def grow(self, most_rows: int) -> None:
         bins, weights = map(np.concatenate, zip(*self._seen, strict=True))

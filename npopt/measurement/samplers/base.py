@@ -1,0 +1,102 @@
+"""What a sampler is asked, and how it answers."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+from npopt.core.arrays import Array
+from npopt.core.intervals import Z95
+from npopt.measurement.roc import Calibration, NullScores, Scorer
+
+if TYPE_CHECKING:
+    from npopt.measurement.bench import Bench
+
+# Past this relative error in P_FA, a handful of samples decide the threshold and their spread says little.
+TRUSTED_ERROR = 0.2
+# Of the interval's half-width. Counting under H1 takes a half, and the two add in quadrature.
+THRESHOLD_SHARE = 0.85
+
+
+class Exceedances(NamedTuple):
+    """Rows of H0, given that they score high. They show where the false alarms lie, though not how likely they are."""
+
+    z: Array
+    scores: Array
+
+
+class SubsetRun(NamedTuple):
+    """One run of subset simulation, and the rows that it scored."""
+
+    null: NullScores
+    exceedances: Exceedances
+    rows: int
+
+
+class Inquiry:
+    """The search for one scorer's threshold, with all that the samplers have found so far.
+
+    `pfa_error` is the relative standard error allowed in the P_FA. `may_jump` is for a score that is not known to be
+    continuous, and so may hide alarms behind a gate.
+    """
+
+    def __init__(self, bench: "Bench", score: Scorer, pfa_error: float = TRUSTED_ERROR, may_jump: bool = False) -> None:
+        self.bench, self.may_jump, self._score, self._pfa_error = bench, may_jump, score, pfa_error
+        self.rows = Counter[str]()
+        self.calibration: Calibration | None = None
+        self.slow_run: SubsetRun | None = None
+        """Left by subset simulation where a sampler of white noise may do better."""
+
+    def scorer(self, method: str) -> Scorer:
+        """The score, counting its rows for this method."""
+
+        def score(z: Array) -> Array:
+            self.rows[method] += len(z)
+            return self._score(z)
+
+        return score
+
+    @cached_property
+    def h1(self) -> Array:
+        """The scores under H1, ascending."""
+        return self.bench.h1_scores(self._score)
+
+    @cached_property
+    def exceedances(self) -> Exceedances:
+        return self.bench.exceedances(self.scorer("subset simulation"))
+
+    @cached_property
+    def first(self) -> NullScores:
+        """The scores of the rows that every scorer on this bench is given."""
+        return self.bench.h0_scores(self.scorer("importance sampling"), self.bench.rows)
+
+    def shortfall(self, candidate: Calibration) -> float:
+        """How many times as many samples under H0 the precision needs."""
+        near, far = (sum(candidate.threshold_errors(self.h1, k * Z95)) / 2 for k in (1, 2))
+        # One threshold in twenty errs by more than its interval. If P_D is a cliff, that one finds flat ground and
+        # looks precise, and stopping there at any of several looks would spoil the coverage. Twice the reach gives
+        # twice the width on an even slope, so three times marks a cliff.
+        width = max(near, far / 3) / (THRESHOLD_SHARE * self.bench.precision)
+        return max(width, candidate.relative_error / self._pfa_error) ** 2
+
+    @property
+    def falls_short(self) -> bool:
+        return self.calibration is None or self.shortfall(self.calibration) > 1
+
+
+class Sampler(ABC):
+    """One way to estimate the tail. It is made anew for each inquiry, and may be asked more than once."""
+
+    is_final = False
+    """Whether nothing else can improve on its estimate."""
+
+    def __init__(self, inquiry: Inquiry) -> None:
+        self.inquiry, self.bench = inquiry, inquiry.bench
+
+    @abstractmethod
+    def applies(self) -> bool:
+        """Whether it can help with the inquiry as that now stands. In the end this must turn false."""
+
+    @abstractmethod
+    def estimate(self) -> Calibration | None:
+        """A threshold with an honest error, or None if it did no better than what is there."""
