@@ -32,8 +32,8 @@ from npopt.settings.reading import load_study, parse_override
 from npopt.study.preparation import exact_problem
 from npopt.study.search_space import from_unit
 from npopt.theory.objective import objective_at
-from npopt.training.block import initial_layers
-from npopt.training.module import ACTIVATIONS
+from npopt.training.mlp.block import initial_layers
+from npopt.training.mlp.module import ACTIVATIONS
 
 TRACKING_URI = "sqlite:///baseline.db"
 
@@ -43,7 +43,7 @@ class Detector(pl.LightningModule):
         super().__init__()
         self.settings, self.tuned = settings, tuned
         modules = []
-        for layer in initial_layers(settings.network, settings.scenario.n, point, seed):
+        for layer in initial_layers(settings, settings.scenario.n, point, seed):
             linear = nn.Linear(len(layer) - 1, layer.shape[1])
             linear.load_state_dict({"weight": torch.tensor(layer[:-1].T), "bias": torch.tensor(layer[-1])})
             modules += [linear, ACTIVATIONS[settings.network.activation]()]

@@ -210,7 +210,8 @@ def detection():
 def estimator():
     """Plain Monte Carlo is timed on 4 million rows, and scaled to the rows that the same interval needs."""
     from npopt.execution.processes import silence
-    from npopt.training.scorer import NetworkScorer
+    from npopt.training.mlp.scorer import NetworkScorer
+    from npopt.training.mlp.weights import Weights
     from npopt.trials.outcomes import run_stack
     from npopt.trials.problem import StackJob
 
@@ -218,7 +219,7 @@ def estimator():
     torch.set_num_threads(1)
     point, scenario = Point(tsnr_db=15, p_h1=0.08, t_h0=0, t_h1=1), npopt.make_scenario()
     job = StackJob(exact_problem(load_study("paper").cells[0].settings), (point,), (0,), frozenset([point]))
-    network = NetworkScorer(run_stack(job, "cpu")[0][0].weights)
+    network = NetworkScorer(Weights.of(run_stack(job, "cpu")[0][0].network.state))
 
     def row(name, score):
         def pd_at(pfa):

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from npopt.api import export_detector, load, report_study, reproduce_study, run_study
+    from npopt.api import export_detector, load, report_study, reproduce_study, run_study, train_point
     from npopt.core.errors import InputError, NpoptError
     from npopt.detector.detection import detect
     from npopt.detector.inspection import inspect
     from npopt.detector.recalibration import calibrate
-    from npopt.measurement.evaluation import Measurement, evaluate
+    from npopt.evaluation import Measurement, evaluate
     from npopt.scenarios import make_scenario
 
 __all__ = [
@@ -26,12 +26,13 @@ __all__ = [
     "report_study",
     "reproduce_study",
     "run_study",
+    "train_point",
 ]
 
 # Names load on first use, so that `npopt --help` and `npopt theory` never wait for torch.
 _HOMES = {
     "InputError": "core.errors",
-    "Measurement": "measurement.evaluation",
+    "Measurement": "evaluation",
     "NpoptError": "core.errors",
     "export_detector": "api",
     "load": "api",
@@ -39,10 +40,11 @@ _HOMES = {
     "reproduce_study": "api",
     "calibrate": "detector.recalibration",
     "detect": "detector.detection",
-    "evaluate": "measurement.evaluation",
+    "evaluate": "evaluation",
     "inspect": "detector.inspection",
     "make_scenario": "scenarios",
     "run_study": "api",
+    "train_point": "api",
 }
 
 

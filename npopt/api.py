@@ -1,7 +1,8 @@
 """Search, then confirm, then report."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,14 @@ from npopt.detector.from_record import detector_content, store_pick_detectors
 from npopt.execution import Placement
 from npopt.execution.workers import Workers
 from npopt.settings.reading import load_study
+from npopt.settings.study import Study
 from npopt.store.files import check_writable, write_whole
 from npopt.store.record import Record, find_record, writing
 from npopt.study import preparation
+from npopt.study.requests import check_objects, one_point, with_objects
 from npopt.study.result import StudyResult
 from npopt.tracking.follower import Follower, catch_up
+from npopt.training.hooks import Hooks
 
 if TYPE_CHECKING:
     from npopt.detector.model import Facts
@@ -26,6 +30,8 @@ def run_study(
     study: str | os.PathLike[str] = "paper",
     overrides: Mapping[str, Any] | None = None,
     *,
+    sampler: str | Callable[[int], Any] | None = None,
+    callbacks: Sequence[Any] = (),
     device: str = "auto",
     workers: int | None = None,
     ray: str | None = None,
@@ -37,6 +43,8 @@ def run_study(
     Args:
         study: A study file, or the name of a shipped study.
         overrides: Values for dotted keys, in place of the file's.
+        sampler: A name as in `search.sampler`, or a function from a seed to a new Optuna sampler.
+        callbacks: Lightning callbacks. Each network trains with its own copies, in a worker process.
         device: "auto", "cpu", "cuda" or "cuda:N".
         workers: Worker processes. By default, one for each core.
         ray: The address of a Ray cluster to train on, or "local".
@@ -49,16 +57,58 @@ def run_study(
     Example:
         >>> print(run_study("quick", {"scenario.n": 4}).headline)
     """
-    loaded, placement = load_study(study, overrides), Placement(device, workers, ray)
-    progress = progress or Progress()
+    loaded = load_study(study, with_objects(overrides, sampler, callbacks))
+    factory = None if isinstance(sampler, str) else sampler
+    return _run(loaded, factory, callbacks, Placement(device, workers, ray), Path(folder), progress or Progress())
+
+
+def train_point(
+    study: str | os.PathLike[str] = "paper",
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    callbacks: Sequence[Any] = (),
+    device: str = "auto",
+    workers: int | None = None,
+    ray: str | None = None,
+    folder: str | os.PathLike[str] = ".",
+    progress: Progress | None = None,
+) -> StudyResult | list[StudyResult]:
+    """Train and measure one point on `confirmation.seeds` seeds, with no search.
+
+    Args:
+        study: A study file, or the name of a shipped study. Its `space.tsnr_db` must be one number.
+        overrides: Values for dotted keys, in place of the file's.
+        callbacks: Lightning callbacks. Each network trains with its own copies, in a worker process.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        workers: Worker processes. By default, one for each core.
+        ray: The address of a Ray cluster to train on, or "local".
+        folder: Where `mlruns/` and `mlflow.db` go.
+        progress: Told of progress and warnings.
+
+    Example:
+        >>> print(train_point("paper", {"name": "mine", "space.tsnr_db": 14, "space.p_h1": 0.07}).headline)
+    """
+    loaded = one_point(load_study(study, with_objects(overrides, None, callbacks)))
+    return _run(loaded, None, callbacks, Placement(device, workers, ray), Path(folder), progress or Progress())
+
+
+def _run(
+    loaded: Study,
+    sampler: Callable[[int], Any] | None,
+    callbacks: Sequence[Any],
+    placement: Placement,
+    folder: Path,
+    progress: Progress,
+) -> StudyResult | list[StudyResult]:
     for cell in loaded.cells:
+        check_objects(cell.settings, sampler, callbacks)
         preparation.check(cell.settings)
     with (
-        writing(Path(folder).resolve(), loaded, progress.warn) as record,
+        writing(folder.resolve(), loaded, progress.warn) as record,
         Follower([record], progress) as follower,
     ):
         with placement.start(loaded) as pool:
-            _finish(record, pool, follower, progress)
+            _finish(record, sampler, callbacks, pool, follower, progress)
             results = [StudyResult.load(cell) for cell in record.cells]
             progress.stage("Writing the detector and the report")
             for refusal in store_pick_detectors(record.cells, results, pool):
@@ -115,6 +165,7 @@ def reproduce_study(
     trial: int | None = None,
     cell: int | None = None,
     *,
+    callbacks: Sequence[Any] = (),
     device: str = "auto",
     workers: int | None = None,
     ray: str | None = None,
@@ -127,6 +178,7 @@ def reproduce_study(
         name: The study's name, or its study file.
         trial: The number of one trial to retrain alone.
         cell: The number of one cell of a sweep, from 0.
+        callbacks: Any that the study was run with, and that change its training.
         device: "auto", "cpu", "cuda" or "cuda:N".
         workers: Worker processes. By default, one for each core.
         ray: The address of a Ray cluster to train on, or "local".
@@ -141,7 +193,7 @@ def reproduce_study(
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
     cells = record.cells if trial is None and cell is None else [record.cell(cell)]
     with Placement(device, workers, ray).start(record.study) as pool:
-        comparisons = list(reproduce(cells, trial, pool, progress))
+        comparisons = list(reproduce(cells, trial, pool, progress, Hooks(tuple(callbacks))))
     if not comparisons:
         raise InputError(f"The study {record.name} has no trials yet. Resume it with `npopt run`.")
     catch_up([record], progress)
@@ -192,7 +244,14 @@ def _unless_failed(record: Record, results: list[StudyResult], progress: Progres
     return results if record.study.is_sweep else results[0]
 
 
-def _finish(record: Record, workers: Workers, follower: Follower, progress: Progress) -> None:
+def _finish(
+    record: Record,
+    sampler: Callable[[int], Any] | None,
+    callbacks: Sequence[Any],
+    workers: Workers,
+    follower: Follower,
+    progress: Progress,
+) -> None:
     unfinished = [cell for cell in record.cells if not cell.confirmation()]
     for cell in record.cells:
         if cell not in unfinished:
@@ -208,5 +267,11 @@ def _finish(record: Record, workers: Workers, follower: Follower, progress: Prog
     for at, cell in enumerate(unfinished):
         progress.plan(sum(planned[at:]))
         progress.stage("Starting", cell.label)
-        finish_cell(cell, preparation.solve_problem(cell, workers, progress), workers, progress, follower.nudge)
+        preparation.rehearse(cell.settings, workers, progress)
+        # Checkpoints are pickles, so they are kept out of the record.
+        hooks = Hooks(
+            tuple(callbacks), record.root / "mlruns" / "checkpoints" / cell.folder.relative_to(record.folder.parent)
+        )
+        problem = replace(preparation.solve_problem(cell, workers, progress), hooks=hooks)
+        finish_cell(cell, problem, workers, progress, follower.nudge, sampler)
     progress.plan(0)

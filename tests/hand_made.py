@@ -10,14 +10,15 @@ import npopt
 from npopt.detector.graph import build_graph
 from npopt.detector.model import Detector, Facts
 from npopt.recordings import ReadOptions, open_recordings
-from npopt.training.weights import Weights
+from npopt.training.mlp.graph import as_graph
+from npopt.training.mlp.weights import Weights
 
 RNG = np.random.default_rng
 
 
 def _saved(folder, layers, activation, **facts):
     weights = Weights(tuple(np.asarray(layer, np.float32) for layer in layers), activation)
-    Detector(build_graph(weights), Facts(study="t", parameters={}, **facts)).save(folder / "model.onnx")
+    Detector(build_graph(as_graph(weights)), Facts(study="t", parameters={}, **facts)).save(folder / "model.onnx")
     return folder / "model.onnx"
 
 

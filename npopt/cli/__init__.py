@@ -28,7 +28,9 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # The driver's arrays are small, and idle BLAS threads would only spin against the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    resume = " Finished trials are saved; run the same command to resume." if sys.argv[1:2] == ["run"] else ""
+    resume = (
+        " Finished trials are saved; run the same command to resume." if sys.argv[1:2] in (["run"], ["train"]) else ""
+    )
     try:
         app(prog_name="npopt")
     except Stopped as stop:

@@ -18,6 +18,8 @@ app = typer.Typer(
 )
 
 Name = Annotated[str, Argument(metavar="NAME", help="A study that was run in this folder.")]
+StudyFile = Annotated[str, Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")]
+Overrides = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: seed=1.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 WorkerCount = Annotated[int | None, Option(help="Worker processes. By default, one for each core.")]
 RayAddress = Annotated[str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster, or on 'local'.")]
@@ -41,23 +43,38 @@ def _options(
 
 @app.command()
 def run(
-    study: Annotated[str, Argument(metavar="STUDY", help="A study file, or the name of a shipped study.")],
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting: search.trials=64.")
-    ] = None,
+    study: StudyFile,
+    overrides: Overrides = None,
     device: Device = "auto",
     workers: WorkerCount = None,
     ray: RayAddress = None,
     as_json: Json = False,
 ) -> None:
     """Start, resume or extend a study, and give its verdict."""
-    from npopt.api import run_study
+    _carry_out("run_study", study, overrides, as_json, device=device, workers=workers, ray=ray)
+
+
+@app.command()
+def train(
+    study: StudyFile,
+    overrides: Overrides = None,
+    device: Device = "auto",
+    workers: WorkerCount = None,
+    ray: RayAddress = None,
+    as_json: Json = False,
+) -> None:
+    """Train and measure one fixed point, with no search."""
+    _carry_out("train_point", study, overrides, as_json, device=device, workers=workers, ray=ray)
+
+
+def _carry_out(function: str, study: str, overrides: list[str] | None, as_json: bool, **placement: object) -> None:
+    from npopt import api
     from npopt.cli import findings, terminal
     from npopt.settings.reading import parse_override
 
     changes = dict(map(parse_override, overrides or []))
     with terminal.ProgressBar() as progress:
-        result = run_study(study, changes, device=device, workers=workers, ray=ray, progress=progress)
+        result = getattr(api, function)(study, changes, progress=progress, **placement)
     findings.show(result, as_json)
 
 
@@ -106,6 +123,27 @@ def trials(
     tables.show_trials(record, form)
     with terminal.ProgressBar() as progress:
         catch_up([record], progress)
+
+
+@app.command()
+def curves(
+    name: Name,
+    pfa: Annotated[list[str] | None, Option(metavar="P,P,...", help="The ROC's grid: 1e-6,1e-4.")] = None,
+    snr_db: Annotated[list[str] | None, Option(metavar="GRID", help="The SNRs: 0,3,6 or START:STOP:STEP.")] = None,
+    form: Annotated[Literal["table", "csv", "json", "latex"], Option("--format", help="How to print.")] = "table",
+    cell: CellIndex = None,
+    as_json: Json = False,
+) -> None:
+    """ROC and P_D against SNR, for the picks and the classical and optimal detectors."""
+    from npopt.cli import curves, terminal
+    from npopt.store.record import find_record
+    from npopt.study.result import StudyResult
+
+    grids = curves.parse_grid("--pfa", pfa), curves.parse_grid("--snr-db", snr_db)
+    result = StudyResult.load(find_record(Path.cwd(), name).cell(cell))
+    with terminal.ProgressBar() as progress:
+        rows = result.curve_rows(*grids, progress)
+    curves.show(rows, result.detector_names, "json" if as_json else form)
 
 
 @app.command()

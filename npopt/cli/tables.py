@@ -1,14 +1,13 @@
 """Print trials, theory and reproductions."""
 
-import csv
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from npopt.cli.terminal import print_json, print_table
+from npopt.cli.terminal import print_csv, print_json, print_table
 from npopt.settings.messages import shown
 
 if TYPE_CHECKING:
+    from npopt.core.intervals import Estimate
     from npopt.store.record import Record
     from npopt.study.reproduction import Comparison
     from npopt.trials.results import Trial
@@ -16,18 +15,24 @@ if TYPE_CHECKING:
 _AGREEMENT = {True: "agrees", False: "DIFFERS"}
 
 
+def _give_or_take(estimate: "Estimate") -> str:
+    return f"{estimate.value:.3f} ±{estimate.half_width:.3f}"
+
+
 def print_trials(title: str | None, trials: Sequence["Trial"]) -> None:
     if not trials:
         print(f"{title or 'Trials'}: none")
         return
     header = ["#", "origin", *trials[0].point.parameters(), "log10 sens", "ΔP_D, 95%"]
+    header += ["pilot's ΔP_D"] * bool(trials[0].pilots)
     rows = [
         [
             str(trial.number),
             trial.origin,
             *(f"{v:.3g}" if isinstance(v, float) else str(v) for v in trial.point.parameters().values()),
             "undefined" if trial.log10_sensitivity is None else f"{trial.log10_sensitivity:.3f}",
-            "failed" if trial.failed else f"{trial.delta_pd.value:.3f} ±{trial.delta_pd.half_width:.3f}",
+            "failed" if trial.failed else "pruned" if trial.is_pruned else _give_or_take(trial.delta_pd),
+            *([_give_or_take(trial.first_delta_pd)] if trial.pilots else []),
         ]
         for trial in trials
     ]
@@ -45,15 +50,8 @@ def show_trials(record: "Record", form: str) -> None:
         rows += [trial.row() | ({"cell": cell.index, **swept} if cell.swept else {}) for trial in cell.trials()]
     if form == "json":
         print_json(rows)
-    elif rows:
-        writer = csv.DictWriter(sys.stdout, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
-
-
-def _inert(value: Any) -> Any:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+    else:
+        print_csv(rows)
 
 
 def show_theory(summary: dict[str, Any], as_json: bool) -> None:
@@ -83,10 +81,11 @@ def show_theory(summary: dict[str, Any], as_json: bool) -> None:
         ("The paper's pick in the [space]", valued(summary["joint_minimum"])),
         *(("End of the ridge within 10% of it", valued(end)) for end in summary["ridge_ends"]),
     ]
+    spread = f", with H1 spread over {summary['snr_spread_db']:g} dB" if summary["snr_spread_db"] else ""
     if summary["cell"]:
         print(f"One cell of a sweep (choose with --cell): {summary['cell']}")
     print("Scenario:", ", ".join(f"{key} = {shown(value)}" for key, value in summary["scenario"].items()))
-    print(f"P_FA = {summary['pfa']:g}, {place(summary)}\n")
+    print(f"P_FA = {summary['pfa']:g}, {place(summary)}{spread}\n")
     print("\n".join(f"{label:35}{value}" for label, value in lines), summary["note"], sep="\n\n")
 
 

@@ -1,5 +1,6 @@
 """The progress bar, and the few ways in which commands print."""
 
+import csv
 import json
 import sys
 import time
@@ -23,6 +24,18 @@ def console(stderr: bool = False) -> Console:
 
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2, allow_nan=False))
+
+
+def print_csv(rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        writer = csv.DictWriter(sys.stdout, dict.fromkeys(key for row in rows for key in row), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows({key: _inert(value) for key, value in row.items()} for row in rows)
+
+
+def _inert(value: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
 def print_table(title: str | None, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

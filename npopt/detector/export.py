@@ -4,6 +4,7 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.errors import NpoptError
+from npopt.core.graphs import GraphScorer
 from npopt.core.intervals import log_normal, proportion
 from npopt.core.seeds import derive, generator
 from npopt.detector.graph import build_graph
@@ -11,11 +12,11 @@ from npopt.detector.guarding import choose_guard, working_snr_db
 from npopt.detector.model import Detector, Facts
 from npopt.measurement.bench import Bench, h1_pieces
 from npopt.measurement.fading import fading_snr_db
-from npopt.measurement.roc import Scorer, Threshold
+from npopt.measurement.roc import Threshold
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import energy
-from npopt.settings.space import Point
-from npopt.training.weights import Weights
+from npopt.training.learner import learner_for
+from npopt.training.network import Trained
 from npopt.trials.problem import Problem
 
 # Aiming at 0.9 of the target with a 3% standard error leaves 3.5 errors up to the target and 3.9 down to 0.8.
@@ -25,9 +26,9 @@ LEAST_KEPT_SHARE = 0.5
 H1_ROWS, POWER_VALUES = 200_000, 2_000_000
 
 
-def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> bytes | NpoptError:
+def make_detector(job: tuple[Problem, Trained], _device: str = "cpu") -> bytes | NpoptError:
     """The ONNX file's content, or the reason why this network cannot hold its P_FA."""
-    problem, point, weights = job
+    problem, network = job
     settings, scenario = problem.settings, build_scenario(problem.settings.scenario)
     pfa, seed, measuring = settings.operating_point.pfa, derive(settings.seed, "export"), settings.measurement
     noise = scenario.sample(POWER_VALUES // scenario.features, 0.0, generator(seed, "power"))
@@ -37,7 +38,8 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
     facts = Facts(
         study=settings.name,
         scenario=settings.scenario.model_dump(mode="json", by_alias=True, exclude={"source"}, exclude_none=True),
-        parameters=point.parameters(),
+        parameters=network.point.parameters(),
+        network=settings.network.class_name or None,
         features=scenario.features,
         is_complex=scenario.is_complex,
         feature_power=feature_power,
@@ -47,11 +49,12 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
         zero_mean_noise=_has_zero_mean(noise) if settings.scenario.kind == "custom" else None,
     )
 
-    def scorer_of(network: Weights) -> Scorer:
-        return Detector(build_graph(network), facts).score
-
-    guard = choose_guard(problem, scenario, scorer_of(weights), scorer_of, derive(seed, "guard"))
-    detector = Detector(build_graph(weights, guard), facts)
+    try:
+        graph = learner_for(settings).graph(network)
+    except NpoptError as refusal:
+        return refusal
+    guard = choose_guard(problem, scenario, alone := GraphScorer(graph), derive(seed, "guard"))
+    detector = Detector(build_graph(graph, guard), facts)
     bench = Bench(scenario, AIMED_SHARE * pfa, problem.snr_db, 4 * measuring.samples, measuring.precision, seed)
     reading = bench.measure(detector.score, PFA_ERROR)
     threshold = float(reading.calibration.threshold.value)
@@ -69,7 +72,7 @@ def make_detector(job: tuple[Problem, Point, Weights], _device: str = "cpu") -> 
             f"This network's P_D falls again by an SNR of {fading_db:.0f} dB, and no guard could prevent it. "
             "Check that a higher snr is easier to detect in your scenario, or export another trial."
         )
-    unguarded = bench.measure(scorer_of(weights)).pd
+    unguarded = bench.measure(alone).pd
     if reading.pd.high < LEAST_KEPT_SHARE * unguarded.low:
         return NpoptError(
             f"This network can miss strong signals, and guarding it would cut its P_D from {unguarded:.2f} to "

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from npopt.core.errors import NpoptError
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
-from npopt.study.networks import best_network, retrained
+from npopt.study.networks import trial_network
 from npopt.study.preparation import load_problem
 from npopt.study.result import StudyResult
 
@@ -18,12 +18,12 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
     for cell, result in zip(cells, results, strict=True):
         if result.failed:
             continue
-        pick = result.working_pick()
-        if not (weights := cell.pick_weights()):
-            cell.save_pick(weights := retrained(cell, pick, workers))
-        if weights and not cell.detector.is_intact():
+        network = result.pick_network(workers)
+        if not cell.network_state("pick"):
+            cell.save_network("pick", network.state)
+        if not cell.detector.is_intact():
             wanted.append(cell)
-            jobs.append((load_problem(cell), pick.point, weights))
+            jobs.append((load_problem(cell), network))
     for position, made in workers.each(MAKE_DETECTOR, jobs) if jobs else ():
         cell = wanted[position]
         if isinstance(made, NpoptError):
@@ -35,11 +35,13 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
 
 def detector_content(cell: CellRecord, number: int | None, workers: Workers) -> bytes:
     """The best network of the measured pick, or of a trial. What the record lacks is made again."""
-    choice = StudyResult.load(cell).working_pick() if number is None else number
-    if number is None and (stored := cell.detector.files()):
+    if number is not None:
+        network = trial_network(cell, number, workers)
+    elif not (result := StudyResult.load(cell)).failed and (stored := cell.detector.files()):
         return stored[0].read_bytes()
-    point, weights = best_network(cell, choice, workers)
-    (made,) = workers.map(MAKE_DETECTOR, [(load_problem(cell), point, weights)])
+    else:
+        network = result.pick_network(workers)
+    (made,) = workers.map(MAKE_DETECTOR, [(load_problem(cell), network)])
     if isinstance(made, NpoptError):
         raise made
     return bytes(made)

@@ -4,19 +4,20 @@ A guard measures the row's amplitude with a detector that cannot fade, and takes
 The onset is the highest at which nothing fades, so the guard takes as little of the P_FA as it can.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from npopt.core.arrays import Array
+from npopt.core.graphs import GraphScorer
 from npopt.core.seeds import generator
 from npopt.detector.graph import Amplitude, Guard
 from npopt.measurement.bench import Bench
 from npopt.measurement.fading import TOLERATED_FALL, ladder_db, ladder_scores, pds
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario, energy
-from npopt.training.weights import Weights
+from npopt.training.mlp.graph import as_graph
 from npopt.trials.problem import Problem
 
 # Over the guard's own threshold. Below 0 dB the guard decides alone.
@@ -42,29 +43,25 @@ def working_snr_db(problem: Problem) -> float:
     return problem.snr_db if found_db is None else found_db
 
 
-def _amplitudes(
-    problem: Problem, bench: Bench, scorer_of: Callable[[Weights], Scorer]
-) -> Iterator[tuple[Amplitude, Scorer]]:
+def _amplitudes(problem: Problem, bench: Bench) -> Iterator[tuple[Amplitude, Scorer]]:
     """The cheapest first."""
     yield "energy", _length
     is_custom = problem.settings.scenario.kind == "custom"
     # Only a user's signal can take power away, and only a user's noise can be off centre.
     if is_custom:
         yield "quietness", lambda z: 1 / (_length(z) + 1e-300)
-    from npopt.training.amplitude import train_amplitude
+    from npopt.training.mlp.amplitude import train_amplitude
 
     rng = generator(bench.seed, "guard")
     centre = np.median(bench.scenario.sample(999, 0.0, rng), axis=0) * is_custom
     if (trained := train_amplitude(bench.mixture, bench.pfa, bench.snr_db, centre, rng)).are_finite():
-        yield trained, scorer_of(trained)
+        yield (graph := as_graph(trained)), GraphScorer(graph)
 
 
-def choose_guard(
-    problem: Problem, scenario: Scenario, network: Scorer, scorer_of: Callable[[Weights], Scorer], seed: int
-) -> Guard:
+def choose_guard(problem: Problem, scenario: Scenario, network: Scorer, seed: int) -> Guard:
     pfa, snr_db = problem.settings.operating_point.pfa, working_snr_db(problem)
     bench, rivals = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples(), []
-    for kind, amplitude in _amplitudes(problem, bench, scorer_of):
+    for kind, amplitude in _amplitudes(problem, bench):
         reading = bench.measure(amplitude)
         if (own := float(reading.calibration.threshold.value)) > 0:
             rivals.append((reading.pd.value, kind, amplitude, own))

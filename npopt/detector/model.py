@@ -12,11 +12,10 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import helper, numpy_helper
 from pydantic import ValidationError
 
-from npopt.core.arrays import Array, chunks
+from npopt.core.arrays import Array
 from npopt.core.errors import InputError
+from npopt.core.graphs import INPUT, GraphScorer
 from npopt.core.progress import Progress
-from npopt.detector.graph import INPUT
-from npopt.detector.runtime import onnxruntime
 from npopt.settings.stored import Stored
 from npopt.store.files import write_whole
 
@@ -49,6 +48,7 @@ class Facts(Stored):
     study: str
     scenario: dict[str, Any]
     parameters: dict[str, Any]
+    network: str | None = None
     features: int
     is_complex: bool
     feature_power: float
@@ -115,10 +115,7 @@ class Detector:
                 value = self.input_scale if constant.name == "input_scale" else facts.threshold
                 constant.CopyFrom(numpy_helper.from_array(np.array(value, np.float32), constant.name))
         helper.set_model_props(self.graph, {k: json.dumps(v) for k, v in facts.model_dump(exclude_none=True).items()})
-        self._width = max(max(constant.dims, default=1) for constant in self.graph.graph.initializer)
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 3
-        self._session = onnxruntime.InferenceSession(self.content(), options, ["CPUExecutionProvider"])
+        self.score = GraphScorer(self.graph)
 
     @classmethod
     def load(cls, path: Path) -> "Detector":
@@ -146,11 +143,6 @@ class Detector:
 
     def save(self, path: Path) -> None:
         write_whole(path, self.content())
-
-    def score(self, z: Array) -> Array:
-        z = z.astype(np.float32, copy=False)
-        pieces = chunks(len(z), self._width)
-        return np.concatenate([self._session.run(["score"], {INPUT: z[piece]})[0] for piece in pieces])
 
     def decide(self, scores: Array) -> Array:
         return np.asarray(scores > np.float32(self.facts.threshold))

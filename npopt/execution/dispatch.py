@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 
 from npopt.execution.workers import Hardware, Workers
 from npopt.settings.space import Point
@@ -17,9 +18,17 @@ AMPLE_WORK_BYTES = 10_000_000_000
 
 
 def cut(
-    problem: Problem, points: Sequence[Point], seeds: Sequence[int], hardware: Hardware, workers: int
+    problem: Problem,
+    points: Sequence[Point],
+    seeds: Sequence[int],
+    hardware: Hardware,
+    workers: int,
+    module_points: int = 1,
 ) -> Iterator[tuple[list[int], tuple[int, ...]]]:
-    """Each stack, as the positions of its points and its seeds. The largest networks come first."""
+    """Each stack, as the positions of its points and its seeds. The largest networks come first.
+
+    `module_points` is how many points of a user's module train together.
+    """
     settings, features = problem.settings, problem.features
     by_shape = defaultdict(list)
     for position, point in enumerate(points):
@@ -27,7 +36,11 @@ def cut(
     for group in sorted(by_shape.values(), key=lambda group: -step_bytes(settings, points[group[0]], features)):
         sample = points[group[0]]
         fitting = max(hardware.memory_bytes // (2 * member_bytes(settings, sample, features)), 1)
-        if hardware.device == "cpu":
+        if settings.network.class_path:
+            size, seeds_together = module_points, 1
+        elif settings.training.callbacks:
+            size = seeds_together = 1
+        elif hardware.device == "cpu":
             # Whole blocks, so a network has the same neighbours and rounding on any number of workers.
             unit = block_points(settings, sample, features)
             even_share = len(group) / (workers // math.gcd(workers, len(seeds)))
@@ -50,13 +63,34 @@ class Dispatcher:
     def __init__(self, problem: Problem, workers: Workers, advance: Callable[[int], None]) -> None:
         self.problem, self.workers, self.advance = problem, workers, advance
 
+    @cached_property
+    def _module_points(self) -> int:
+        settings = self.problem.settings
+        if not settings.network.class_path:
+            return 1
+        return int(
+            self.workers.map("npopt.training.autograd.rehearsal:stack_size", [(settings, settings.space.corners())])[0]
+        )
+
+    def _cut(
+        self, points: Sequence[Point], seeds: Sequence[int], workers: int
+    ) -> list[tuple[list[int], tuple[int, ...]]]:
+        return list(cut(self.problem, points, seeds, self.workers.hardware, workers, self._module_points))
+
+    def one_of(
+        self, points: Sequence[Point], at: int, seeds: Sequence[int], keep: bool = False, pilot: bool = False
+    ) -> tuple[Outcome, ...]:
+        """One point as it trained among these. Its rounding can depend on its block, so its neighbours train too."""
+        block = next(positions for positions, _ in self._cut(points, seeds[:1], len(points)) if at in positions)
+        return self([points[position] for position in block], seeds, [points[at]] * keep, pilot)[block.index(at)]
+
     def __call__(
-        self, points: Sequence[Point], seeds: Sequence[int], keep_weights: Iterable[Point] = ()
+        self, points: Sequence[Point], seeds: Sequence[int], kept: Iterable[Point] = (), pilot: bool = False
     ) -> list[tuple[Outcome, ...]]:
-        """Outcomes by point, then by seed."""
-        kept = frozenset(keep_weights)
-        stacks = list(cut(self.problem, points, seeds, self.workers.hardware, self.workers.count))
-        jobs = [StackJob(self.problem, tuple(points[at] for at in group), some, kept) for group, some in stacks]
+        """Outcomes by point, then by seed. Those of the `kept` points hold their networks."""
+        problem, kept = self.problem.for_pilots() if pilot else self.problem, frozenset(kept)
+        stacks = self._cut(points, seeds, self.workers.count)
+        jobs = [StackJob(problem, tuple(points[at] for at in group), some, kept) for group, some in stacks]
         found: dict[tuple[int, int], Outcome] = {}
         for index, rows in self.workers.each("npopt.trials.outcomes:run_stack", jobs):
             for position, row in zip(stacks[index][0], rows, strict=True):

@@ -21,6 +21,7 @@ def _prepare() -> None:
     silence()
     # Importing makes a great many lasting objects, which the collector need never look at.
     gc.disable()
+    import npopt.training.mlp.learner
     import npopt.trials.outcomes  # noqa: F401
 
     gc.freeze()

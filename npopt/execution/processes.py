@@ -23,9 +23,9 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOL
 
 def start_processes(count: int, environment: Mapping[str, str]) -> ProcessPoolExecutor:
     # loky would otherwise restart a worker whose memory grows by 300 MB, which importing torch does.
-    variables = (
-        SINGLE_THREADED | KEEP_FREED_MEMORY | NO_TELEMETRY | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15", **environment}
-    )
+    variables = SINGLE_THREADED | KEEP_FREED_MEMORY | NO_TELEMETRY | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
+    # This one reaches the helpers that libraries start, which would complain when a worker is killed.
+    variables |= {"PYTHONWARNINGS": "ignore", **environment}
     return ProcessPoolExecutor(count, initializer=_settle_in, initargs=(os.getpid(),), env=variables)
 
 

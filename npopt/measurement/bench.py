@@ -16,7 +16,7 @@ from npopt.measurement.samplers.escalation import escalate
 from npopt.measurement.samplers.mixture import Mixture
 from npopt.measurement.samplers.stratified import outliers
 from npopt.measurement.samplers.subset import POPULATION_VALUES, simulate
-from npopt.measurement.samplers.walk import walk_for
+from npopt.measurement.samplers.walk import Walk, walk_for
 from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.base import Scenario, linear
 
@@ -71,10 +71,13 @@ class Bench:
         # Enough that counting under H1 takes a quarter of the allowed variance at most.
         self._h1_rows = max(self.rows, math.ceil((Z95 / precision) ** 2))
         self.mixture = Mixture(scenario, pfa, float(linear(snr_db)))
-        self.walk = walk_for(scenario, generator(seed, "walk"))
         self.budget_rows = min(BUDGET_VALUES // scenario.features, BUDGET_ROWS)
         self.population = min(POPULATION_VALUES // scenario.features, POPULATION)
         self._kept: tuple[list[tuple[Array, Array]], list[Array]] | None = None
+
+    @cached_property
+    def walk(self) -> Walk:
+        return walk_for(self.scenario, generator(self.seed, "walk"))
 
     def keep_samples(self) -> "Bench":
         """Hold the first samples in memory, where they fit, for a bench that will serve many scorers."""
@@ -118,6 +121,13 @@ class Bench:
         inquiry = Inquiry(self, score, pfa_error, may_jump)
         calibration = escalate(inquiry)
         return Reading(calibration.pd(inquiry.h1), calibration, dict(inquiry.rows))
+
+    def reuse(self, score: Scorer, other: Reading) -> Reading | None:
+        """P_D at the threshold that this score was given at another SNR, if that is precise enough here."""
+        inquiry = Inquiry(self, score)
+        if inquiry.shortfall(other.calibration) > 1:
+            return None
+        return Reading(other.calibration.pd(inquiry.h1), other.calibration, other.rows)
 
     def explore(self, score: Scorer, pfa: float, runs: int) -> NullScores:
         """Scores under H0 that are equally good at every P_FA down to `pfa`."""

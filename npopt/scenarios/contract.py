@@ -34,9 +34,9 @@ def _mismatch(ratio_at_first: Array, ratio_at_second: Array) -> bool:
 def _calls_differ(samples: Array) -> bool:
     """Whether [calls, rows, features] vary more between calls than independent rows would (Kruskal-Wallis)."""
     summaries = np.stack([samples[..., 0], samples[..., -1], samples.sum(axis=2), np.abs(samples).sum(axis=2)])
-    ranks = summaries.reshape(4, -1).argsort().argsort().reshape(summaries.shape)
-    statistic = CALL_ROWS * CALLS * ranks.mean(axis=2).var(axis=1) / ranks[0].var()
-    return bool(statistic.max() > special.chdtri(CALLS - 1, 1e-9))
+    from scipy import stats
+
+    return any(np.ptp(calls) > 0 and stats.kruskal(*calls).pvalue < 1e-9 for calls in summaries)
 
 
 def check_contract(scenario: Scenario, name: str) -> None:

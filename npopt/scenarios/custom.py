@@ -1,12 +1,6 @@
 """Load a user's scenario class."""
 
-import importlib
-import sys
-import traceback
-import types
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -14,23 +8,13 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.errors import InputError
+from npopt.core.users_code import load_class, users_code
 from npopt.scenarios.base import Scenario
 from npopt.scenarios.closed_forms import ClosedForm
 from npopt.scenarios.contract import check_contract, fits_closed_form
 from npopt.settings.scenario import CustomSettings
 
 MAX_FEATURES = 8192
-
-
-@contextmanager
-def _users_code(doing: str) -> Iterator[None]:
-    """Show a fault in the user's code as their file, line and message, without npopt's traceback."""
-    try:
-        yield
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[2:]
-        places = [f" ({f.filename}, line {f.lineno})" for f in frames if "importlib" not in f.filename]
-        raise InputError(f"{doing} raised {type(error).__name__}: {error}{''.join(places[:1])}") from error
 
 
 class UserScenario(Scenario):
@@ -50,7 +34,7 @@ class UserScenario(Scenario):
 
     def _call(self, method: str, shape: tuple[int, ...], *arguments: Any) -> Array:
         at = "" if method == "classical_score" else f", at snr = {arguments[1]:g} (linear, not dB),"
-        with _users_code(f"{self._name}.{method}{at}"):
+        with users_code(f"{self._name}.{method}{at}"):
             values = np.asarray(getattr(self._model, method)(*arguments))
         if values.dtype.kind not in "fiu" or values.shape != shape:
             raise InputError(
@@ -80,7 +64,7 @@ class UserScenario(Scenario):
         """A subclass of a built-in scenario inherits its closed form, which is right only for the same densities."""
         model = self._model
         parent: type[Scenario] = next((kind for kind in type(model).__mro__ if _is_built_in(kind)), Scenario)
-        with _users_code(f"{self._name}.closed_form"):
+        with users_code(f"{self._name}.closed_form"):
             if not isinstance(model, Scenario) or model.closed_form(0.1) is None:
                 return False
             if fits_closed_form(self, model.closed_form, partial(parent.log_density, model)):
@@ -106,13 +90,7 @@ def as_scenario(model: Any) -> Scenario:
 
 
 def load_custom(settings: CustomSettings) -> Scenario:
-    location, _, name = settings.class_path.rpartition(":")
-    with _users_code(f'scenario.class = "{settings.class_path}"'):
-        if settings.source is None:
-            module = importlib.import_module(location)
-        else:
-            # Dataclasses look their module up by name.
-            module = sys.modules["npopt_user_scenario"] = types.ModuleType("npopt_user_scenario")
-            exec(compile(settings.source, location, "exec"), vars(module))
-        model = getattr(module, name)(**settings.options)
+    kind = load_class(settings.class_path, settings.source, "scenario")
+    with users_code(f'scenario.class = "{settings.class_path}"'):
+        model = kind(**settings.options)
     return as_scenario(model)

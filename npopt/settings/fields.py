@@ -11,6 +11,13 @@ class Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
+class OpenTable(Table):
+    """It holds a user's options, which may be lists and tables."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("use a number")
@@ -32,6 +39,15 @@ def between(low: float, high: float) -> Any:
     return AfterValidator(check)
 
 
+def _names_a_class(text: str) -> str:
+    module, _, name = text.rpartition(":")
+    if not module or not name.isidentifier():
+        raise ValueError('write "file.py:ClassName" or "package.module:ClassName"')
+    return text
+
+
+ClassPath = Annotated[str, AfterValidator(_names_a_class)]
+Spread = Annotated[Real, between(0, 60)]
 Decibels = Annotated[Real, between(*SNR_RANGE_DB)]
 Pfa = Annotated[Real, between(1e-12, 0.1)]
 SampleCount = Annotated[Whole, between(1000, 10_000_000)]

@@ -17,7 +17,24 @@ from npopt.settings.study import Cell, Settings, Study
 MAX_FILE_BYTES = 1_000_000
 MAX_SWEEP_CELLS = 1000
 
-_RIVALS = {"operating_point.pd": "snr_db", "operating_point.snr_db": "pd"}
+# Overriding one of these keys clears its rivals in the same table.
+_RIVALS = {
+    "operating_point.pd": ["snr_db"],
+    "operating_point.snr_db": ["pd"],
+    "network.class": ["hidden", "activation"],
+}
+
+
+_SOURCES = {"scenario": {"source"}, "network": {"source"}}
+
+
+def _unused_keys(settings: Settings) -> list[str]:
+    unused = ["network.hidden", "network.activation"] if settings.network.class_path else []
+    return (
+        unused
+        + ["search.sampler"] * bool(settings.search.factory)
+        + ["training.callbacks"] * (not settings.training.callbacks)
+    )
 
 
 def shipped_studies() -> dict[str, Path]:
@@ -39,7 +56,8 @@ def load_study(study: str | os.PathLike[str], overrides: Mapping[str, Any] | Non
         else:
             sweep.pop(key, None)
             _assign(table, key, value)
-    return Study(cells=tuple(_cell(table, swept, path.parent) for swept in _combinations(sweep)))
+    folder = Path() if path in shipped_studies().values() else path.parent
+    return Study(cells=tuple(_cell(table, swept, folder) for swept in _combinations(sweep)))
 
 
 def parse_override(text: str) -> tuple[str, Any]:
@@ -66,9 +84,9 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def shown_settings(settings: Settings) -> dict[str, Any]:
-    """Every setting under its dotted key, less the source text of a user's scenario."""
-    table = settings.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"scenario": {"source"}})
-    return dict(flattened(table))
+    """Every setting under its dotted key, less the source text of the user's classes."""
+    table = settings.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=_SOURCES)
+    return {key: value for key, value in flattened(table) if key not in _unused_keys(settings)}
 
 
 def _locate(study: str | os.PathLike[str]) -> Path:
@@ -80,17 +98,17 @@ def _locate(study: str | os.PathLike[str]) -> Path:
     raise InputError(f"{study} is neither a study file nor a shipped study ({', '.join(shipped)}).")
 
 
-def with_source(scenario: Any, folder: Path) -> Any:
-    """Put a class's file, if it lies in `folder`, into its table. So it reaches every worker and the record."""
-    if not isinstance(scenario, dict) or not isinstance(scenario.get("class"), str):
-        return scenario
-    module = scenario["class"].rpartition(":")[0]
-    path = folder / f"{module.removesuffix('.py')}.py"
-    if path.is_file():
-        return scenario | {"source": _text(path)}
+def with_source(table: Any, folder: Path, role: str = "scenario") -> Any:
+    """Put a class's file, from `folder` or else the current one, into its table. So it reaches workers and record."""
+    if not isinstance(table, dict) or not isinstance(table.get("class"), str):
+        return table
+    module = table["class"].rpartition(":")[0]
+    paths = [place / f"{module.removesuffix('.py')}.py" for place in (folder, Path())]
+    if path := next(filter(Path.is_file, paths), None):
+        return table | {"source": _text(path)}
     if module.endswith(".py"):
-        raise InputError(f"scenario.class = {shown(scenario['class'])}: there is no file {path}.")
-    return scenario
+        raise InputError(f"{role}.class = {shown(table['class'])}: there is no file {paths[0].resolve()}.")
+    return table
 
 
 def _text(path: Path) -> str:
@@ -117,8 +135,8 @@ def _assign(table: dict[str, Any], key: str, value: Any) -> None:
         if not isinstance(table, dict):
             raise InputError(f"{key} = {shown(value)}: {parent} is a value and has no keys under it.")
     table[leaf] = value
-    if key in _RIVALS and value is not None:
-        table.pop(_RIVALS[key], None)
+    for rival in _RIVALS.get(key, []) if value is not None else []:
+        table.pop(rival, None)
 
 
 def _combinations(sweep: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -137,5 +155,6 @@ def _cell(table: dict[str, Any], swept: dict[str, Any], folder: Path) -> Cell:
     table = copy.deepcopy(table)
     for key, value in swept.items():
         _assign(table, key, value)
-    table["scenario"] = with_source(table.get("scenario", {}), folder)
+    for role in _SOURCES:
+        table[role] = with_source(table.get(role, {}), folder, role)
     return Cell(swept=swept, settings=validated(Settings, table))

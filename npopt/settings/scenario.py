@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from npopt.settings.fields import Real, Table, Whole, between
+from npopt.settings.fields import ClassPath, OpenTable, Real, Table, Whole, between
 
 MAX_SLOW_PULSES = 512
 
@@ -76,23 +76,13 @@ class ClutterSettings(Table):
     cnr_db: Annotated[Real, between(-20, 50)] = 20.0
 
 
-def _names_a_class(text: str) -> str:
-    module, _, name = text.rpartition(":")
-    if not module or not name.isidentifier():
-        raise ValueError('write "file.py:ClassName" or "package.module:ClassName"')
-    return text
-
-
-class CustomSettings(Table):
+class CustomSettings(OpenTable):
     """`source` is filled in from the class's file, when that lies beside the study file."""
 
     kind: Literal["custom"] = "custom"
-    class_path: Annotated[str, AfterValidator(_names_a_class)] = Field(alias="class")
+    class_path: ClassPath = Field(alias="class")
     options: dict[str, JsonValue] = Field(default_factory=dict)
     source: str | None = None
-
-    def __hash__(self) -> int:
-        return hash(self.model_dump_json())
 
 
 def _default_kind(table: Any) -> Any:

@@ -1,28 +1,34 @@
 """The `[space]` table, and a point inside it."""
 
+import math
+from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, model_validator
 
 from npopt.settings.fields import (
     Activation,
     Decibels,
     LearningRate,
     Loss,
+    OpenTable,
     Output,
     Prior,
-    Table,
+    Spread,
     Target,
     Width,
 )
 
 PAPER_PARAMETERS = ("tsnr_db", "p_h1", "t_h0", "t_h1")
 
+# An option of the user's network is a parameter under this prefix, so it can have any name.
+OPTION = "options."
+
 T = TypeVar("T")
 
 
-class Point(Table):
-    """One choice of training parameters. The last five are set only where `[space]` names them."""
+class Point(OpenTable):
+    """One choice of training parameters. All but the first four are set only where `[space]` names them."""
 
     tsnr_db: Decibels
     p_h1: Prior
@@ -33,6 +39,8 @@ class Point(Table):
     activation: Activation | None = None
     output: Output | None = None
     loss: Loss | None = None
+    snr_spread_db: Spread | None = None
+    options: dict[str, JsonValue] | None = None
 
     @model_validator(mode="after")
     def _targets_in_order(self) -> Self:
@@ -44,14 +52,20 @@ class Point(Table):
     def span(self) -> float:
         return self.t_h1 - self.t_h0
 
+    @classmethod
+    def of(cls, parameters: Mapping[str, Any]) -> "Point":
+        options = {name.removeprefix(OPTION): value for name, value in parameters.items() if name.startswith(OPTION)}
+        return cls(**{k: v for k, v in parameters.items() if not k.startswith(OPTION)}, options=options or None)
+
     def parameters(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+        options = {OPTION + name: value for name, value in (self.options or {}).items()}
+        return self.model_dump(exclude_none=True, exclude={"options"}) | options
 
     def __repr_args__(self) -> list[tuple[str, Any]]:
         return list(self.parameters().items())
 
     def but(self, **changes: Any) -> "Point":
-        return Point(**self.parameters() | changes)
+        return Point.of(self.parameters() | changes)
 
 
 def _as_pair(value: Any) -> Any:
@@ -76,11 +90,36 @@ def _as_choices(value: Any) -> Any:
     return value
 
 
+def _is_range(value: Any) -> bool:
+    return isinstance(value, list) and len(value) == 2 and all(type(end) in (int, float) for end in value)
+
+
+def _option_choices(value: Any) -> Any:
+    return _as_choices(value["choices"] if isinstance(value, dict) else value)
+
+
+def _checked_option(value: Any) -> Any:
+    if _is_range(value):
+        if not all(map(math.isfinite, value)):
+            raise ValueError("use finite bounds")
+        _in_order(value)
+    elif isinstance(value, dict) and list(value) != ["choices"]:
+        raise ValueError("give [low, high], a list of choices, or { choices = [...] }")
+    else:
+        _option_choices(value)
+    return value
+
+
+def _as_lists(value: Any) -> Any:
+    return [_as_lists(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+Option = Annotated[JsonValue, BeforeValidator(_as_lists), AfterValidator(_checked_option)]
 Bounds = Annotated[tuple[T, T], BeforeValidator(_as_pair), AfterValidator(_in_order)]
 Choices = Annotated[tuple[T, ...], BeforeValidator(_as_choices)]
 
 
-class Space(Table):
+class Space(OpenTable):
     """A fixed value is held as a pair with equal ends."""
 
     tsnr_db: Bounds[Decibels] = (-10.0, 25.0)
@@ -92,6 +131,8 @@ class Space(Table):
     activation: Choices[Activation] | None = None
     output: Choices[Output] | None = None
     loss: Choices[Loss] | None = None
+    snr_spread_db: Bounds[Spread] | None = None
+    options: dict[str, Option] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _targets_apart(self) -> Self:
@@ -103,8 +144,10 @@ class Space(Table):
         return self
 
     def ranges(self) -> dict[str, tuple[float, float]]:
-        """The continuous parameters."""
-        named = {name: getattr(self, name) for name in (*PAPER_PARAMETERS, "learning_rate")}
+        """The parameters between two bounds. Those whose bounds are both integers take whole values."""
+        named = {name: getattr(self, name) for name in (*PAPER_PARAMETERS, "learning_rate", "snr_spread_db")}
+        options: dict[str, Any] = self.options
+        named |= {OPTION + name: tuple(value) for name, value in options.items() if _is_range(value)}
         return {name: bounds for name, bounds in named.items() if bounds}
 
     def choices(self) -> dict[str, tuple[Any, ...]]:
@@ -113,10 +156,19 @@ class Space(Table):
         if self.width:
             low, high = self.width
             named["width"] = (*(low << k for k in range(high.bit_length()) if low << k < high), high)
+        named |= {OPTION + name: tuple(_option_choices(v)) for name, v in self.options.items() if not _is_range(v)}
         return {name: values for name, values in named.items() if values}
 
+    def corners(self) -> list[Point]:
+        """A few points that between them take both ends of every range, and every choice."""
+        named = self.ranges() | self.choices()
+        count = max(map(len, named.values()))
+        return [
+            Point.of({name: among[min(at, len(among) - 1)] for name, among in named.items()}) for at in range(count)
+        ]
+
     def searched(self) -> list[str]:
-        return [name for name, values in (self.ranges() | self.choices()).items() if len(set(values)) > 1]
+        return [name for name, values in (self.ranges() | self.choices()).items() if values[0] != values[-1]]
 
     def nearest(self, name: str, value: float) -> float:
         low, high = self.ranges()[name]

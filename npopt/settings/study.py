@@ -5,26 +5,29 @@ import re
 import unicodedata
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from npopt.settings.fields import (
     Activation,
+    ClassPath,
     Decibels,
     LearningRate,
     Loss,
+    OpenTable,
     Output,
     Pfa,
     Precision,
     Real,
     SampleCount,
     Seed,
+    Spread,
     Table,
     Whole,
     Width,
     between,
 )
 from npopt.settings.scenario import GaussianSettings, ScenarioSettings
-from npopt.settings.space import Point, Space
+from npopt.settings.space import OPTION, Point, Space
 
 MAX_WEIGHTS = 5_000_000
 MAX_BATCH_VALUES = 50_000_000
@@ -70,6 +73,10 @@ class Search(Table):
     replicates: Annotated[Whole, between(1, 256)] = 2
     space_filling: Annotated[Whole, between(0, 100_000)] = 32
     round_size: Annotated[Whole, between(1, 4096)] = 32
+    sampler: Literal["tpe", "nsga2", "gp", "random", "grid"] = "tpe"
+    factory: str | None = None
+    """The class of the sampler that `run_study` was given in place of a name."""
+    pilot: Annotated[Real, Field(gt=0, lt=1)] | None = None
 
     @model_validator(mode="after")
     def _fits_in_memory(self) -> Self:
@@ -81,10 +88,19 @@ class Search(Table):
         return self
 
 
-class Network(Table):
+class Network(OpenTable):
+    """`source` is filled in from the class's file."""
+
     hidden: Annotated[tuple[Width, ...], Field(max_length=32)] = (64,)
     activation: Activation = "sigmoid"
     output: Output = "linear"
+    class_path: ClassPath | None = Field(None, alias="class")
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    source: str | None = None
+
+    @property
+    def class_name(self) -> str:
+        return (self.class_path or "").rpartition(":")[2]
 
     def shapes(self, features: int) -> list[tuple[int, int]]:
         """The inputs and outputs of each layer."""
@@ -98,6 +114,9 @@ class Training(Table):
     loss: Loss = "mse"
     prior: Literal["sampled", "weighted"] = "sampled"
     samples: Annotated[Whole, between(2, 10_000_000)] | None = None
+    snr_spread_db: Spread = 0.0
+    callbacks: tuple[str, ...] = ()
+    """The classes of the callbacks that `run_study` was given."""
 
 
 class Measuring(Table):
@@ -125,15 +144,64 @@ class Settings(Table):
     measurement: Measuring = Measuring()
     confirmation: Confirming = Confirming()
 
+    @model_validator(mode="after")
+    def _keys_suit_the_network(self) -> Self:
+        network, space, usual = self.network, self.space, Network()
+        if not network.class_path and (network.options or space.options):
+            raise ValueError("options are passed to a class of your own; name it in network.class")
+        built_in = {
+            "network.hidden": network.hidden != usual.hidden,
+            "network.activation": network.activation != usual.activation,
+            "space.width": space.width,
+            "space.activation": space.activation,
+        }
+        if network.class_path and (key := next((key for key, is_set in built_in.items() if is_set), None)):
+            table = key.partition(".")[0]
+            raise ValueError(
+                f"{key} is for the built-in network; give {network.class_name} its own in [{table}.options]"
+            )
+        return self
+
     def network_at(self, point: Point) -> Network:
         """The network that this point trains. Cross-entropy needs a probability, so it bounds the output."""
-        hidden = self.network.hidden
-        cross_entropy = self.loss_at(point) == "cross-entropy"
-        return Network(
-            hidden=(point.width,) * len(hidden) if point.width else hidden,
-            activation=point.activation or self.network.activation,
-            output="bounded" if cross_entropy else point.output or self.network.output,
-        )
+        network, cross_entropy = self.network, self.loss_at(point) == "cross-entropy"
+        changes = {
+            "hidden": (point.width,) * len(network.hidden) if point.width else network.hidden,
+            "activation": point.activation or network.activation,
+            "output": "bounded" if cross_entropy else point.output or network.output,
+            "options": network.options | (point.options or {}),
+        }
+        return network.model_copy(update=changes)
+
+    def spread_db_at(self, point: Point) -> float:
+        return self.training.snr_spread_db if point.snr_spread_db is None else point.snr_spread_db
+
+    @property
+    def spreads_snr(self) -> bool:
+        return bool(self.space.snr_spread_db[1] if self.space.snr_spread_db else self.training.snr_spread_db)
+
+    def training_with(self, **changes: Any) -> "Settings":
+        return self.model_copy(update={"training": self.training.model_copy(update=changes)})
+
+    @property
+    def is_one_point(self) -> bool:
+        """Whether this is no search, but the training of one point, as `npopt train` sets it up."""
+        return self.search.trials == 1 and not self.space.searched()
+
+    def usual_values(self) -> dict[str, Any]:
+        """For each parameter but the TSNR, what one would train with no search, or the nearest that the space has."""
+        usual = self.network.model_dump() | self.training.model_dump() | {"p_h1": 0.5, "t_h0": 0.0, "t_h1": 1.0}
+        usual |= {"width": max(self.network.hidden, default=0)}
+        usual |= {OPTION + name: value for name, value in self.network.options.items()}
+        values = {
+            name: usual[name] if usual.get(name) in among else among[0] for name, among in self.space.choices().items()
+        }
+        for name, (low, high) in self.space.ranges().items():
+            middle = (low + high) // 2 if isinstance(low + high, int) else (low + high) / 2
+            given = usual.get(name)
+            if name != "tsnr_db":
+                values[name] = self.space.nearest(name, given if isinstance(given, int | float) else middle)
+        return values
 
     def loss_at(self, point: Point) -> Loss:
         return point.loss or self.training.loss
@@ -141,6 +209,8 @@ class Settings(Table):
     def size_problem(self, features: int) -> str | None:
         """Why these settings are too large for a scenario of this many features, if they are."""
         network, training = self.network, self.training
+        if network.class_path:
+            network = Network(hidden=())
         if self.space.width:
             network = Network(hidden=(self.space.width[1],) * len(network.hidden))
         weights = sum(inputs * outputs for inputs, outputs in network.shapes(features))

@@ -15,11 +15,12 @@ from npopt.store.derived import Derived, report_files
 from npopt.store.files import read_model, set_aside, store, to_json
 from npopt.store.provenance import differences, fixed_keys, made_with
 from npopt.theory.tabulated import TheoryTable
-from npopt.training.weights import Weights
+from npopt.training.network import State
 from npopt.trials.results import Confirmation, Round, Trial
 
 REPORT_PAGE = Path("report", "report.html")
 CONFIRMATION, ROUNDS = "confirmation.json", "rounds/" + "[0-9]" * 6 + ".json"
+NETWORKS = ("pick", "measured", "theory")
 
 P = TypeVar("P", bound=Part)
 
@@ -32,7 +33,7 @@ class CellRecord:
         self.report_page = folder / REPORT_PAGE
         self.theory_path, self.confirmation_path = folder / "theory.json", folder / CONFIRMATION
         sources = [self.confirmation_path]
-        self._pick = Derived(folder, "pick", sources)
+        self._networks = {name: Derived(folder, name, sources) for name in NETWORKS}
         self.detector = Derived(folder, "detector", sources)
         self.report = report_files(folder, sources)
 
@@ -134,31 +135,27 @@ class CellRecord:
 
     def _discard_confirmation(self) -> None:
         """What was made from it goes too, so that no one reads it beside other trials."""
-        made = (self.folder / "pick.npz", self.folder / "detector.onnx", self.report_page)
+        made = (*(self.folder / f"{name}.npz" for name in NETWORKS), self.folder / "detector.onnx", self.report_page)
         figures = (path for path in self.report_page.parent.glob("*") if path.suffix in (".png", ".pdf", ".json"))
         for stale in (*made, *figures, self.confirmation_path):
             stale.unlink(missing_ok=True)
 
-    def save_confirmation(self, confirmation: Confirmation, weights: Weights | None) -> None:
+    def save_confirmation(self, confirmation: Confirmation) -> None:
         self._discard_confirmation()
         store(self.confirmation_path, self._stamped(confirmation))
-        self.save_pick(weights)
 
-    def save_pick(self, weights: Weights | None) -> None:
-        if weights:
-            packed = io.BytesIO()
-            np.savez(packed, *weights.layers, activation=weights.activation)
-            self._pick.save({"pick.npz": packed.getvalue()})
+    def save_network(self, name: str, state: State) -> None:
+        np.savez(packed := io.BytesIO(), **state)  # type: ignore[arg-type]
+        self._networks[name].save({f"{name}.npz": packed.getvalue()})
 
-    def pick_weights(self) -> Weights | None:
-        """The best of the measured pick's confirmation networks, unless its file is lost or damaged."""
+    def network_state(self, name: str) -> State | None:
+        """One of the confirmation's networks, unless its file is lost or damaged."""
         confirmation = self._any_confirmation()
         # Format 1 has no seals, which leaves the archive's own checksums.
-        if not confirmation or (confirmation.made_with and not self._pick.is_intact()):
+        if not confirmation or (confirmation.made_with and not self._networks[name].is_intact()):
             return None
         try:
-            with np.load(io.BytesIO((self.folder / "pick.npz").read_bytes()), allow_pickle=False) as packed:
-                layers = tuple(packed[f"arr_{depth}"] for depth in range(len(packed) - 1))
-                return Weights(layers, str(packed["activation"]))
+            with np.load(io.BytesIO((self.folder / f"{name}.npz").read_bytes()), allow_pickle=False) as packed:
+                return dict(packed)
         except (FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile):
             return None

@@ -6,26 +6,30 @@ from typing import Any
 
 from npopt.settings.messages import shown
 from npopt.settings.reading import flattened
-from npopt.settings.scenario import CustomSettings
 from npopt.settings.stored import MadeWith
 from npopt.settings.study import CHANGEABLE_KEYS, Confirming, Settings, Study
+
+# The tables that can hold the source of a class.
+ROLES = ("scenario", "network")
 
 
 def made_with(settings: Settings, study_id: str) -> MadeWith:
     """The settings that decide the trials. The others are at their defaults, and source text is a checksum."""
-    usual, scenario = Settings(), settings.scenario
-    if isinstance(scenario, CustomSettings) and scenario.source is not None:
-        scenario = scenario.model_copy(update={"source": hashlib.sha256(scenario.source.encode()).hexdigest()[:12]})
+    usual = Settings()
     search = settings.search.model_copy(update={"trials": usual.search.trials})
-    changes = {"name": usual.name, "scenario": scenario, "search": search, "confirmation": Confirming()}
+    changes = {"name": usual.name, "search": search, "confirmation": Confirming()}
+    for role in ROLES:
+        if (source := getattr(table := getattr(settings, role), "source", None)) is not None:
+            changes[role] = table.model_copy(update={"source": hashlib.sha256(source.encode()).hexdigest()[:12]})
     return MadeWith(study_id=study_id, settings=settings.model_copy(update=changes))
 
 
 def fixed_keys(settings: Settings) -> dict[str, Any]:
     """Of settings as `made_with` leaves them."""
     keys = dict(flattened(settings.model_dump(mode="json", by_alias=True)))
-    if checksum := keys.pop("scenario.source", None):
-        keys["the checksum of the scenario's Python file"] = checksum
+    for role in ROLES:
+        if checksum := keys.pop(f"{role}.source", None):
+            keys[f"the checksum of the {role}'s Python file"] = checksum
     return {key: value for key, value in keys.items() if not key.startswith(CHANGEABLE_KEYS)}
 
 

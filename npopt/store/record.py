@@ -19,7 +19,7 @@ from npopt.store.derived import report_files
 from npopt.store.files import read_model, set_aside, store, to_json
 from npopt.store.provenance import study_differences
 
-FORMAT = 2
+FORMAT = 3
 HEADER, DRIVER_LOCK = "study.json", ".driver.lock"
 
 

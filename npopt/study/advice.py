@@ -14,6 +14,7 @@ from npopt.settings.study import Settings, Study
 from npopt.store.record import find_record, stored_names
 from npopt.study.preparation import find_optimum, from_table
 from npopt.theory.optimum import ExactOptimum, Optimum
+from npopt.theory.spread import spread_over
 from npopt.theory.summary import Question, summarise
 
 
@@ -29,10 +30,15 @@ def advise(study: str, cell: int, options: Mapping[str, Any], progress: Progress
     chosen = loaded.cells[cell]
     settings, pfa = chosen.settings, asked.pfa or chosen.settings.operating_point.pfa
     form = build_scenario(settings.scenario).closed_form(pfa)
+    if settings.spreads_snr and not form:
+        raise InputError(
+            "With a spread of training SNRs, the paper's objective is undefined unless the scenario has a closed form."
+        )
     optimum = ExactOptimum(form) if form else _measured(loaded, settings, pfa, asked.tsnr_db, progress)
     scenario = settings.scenario.model_dump(mode="json", by_alias=True, exclude={"source"}, exclude_none=True)
     subject = {"scenario": scenario, "cell": chosen.label or None, "n": scenario.get("n"), "pfa": pfa}
-    return subject | summarise(asked, optimum, settings.space)
+    spread_db = settings.usual_values().get("snr_spread_db", settings.training.snr_spread_db)
+    return subject | {"snr_spread_db": spread_db} | summarise(asked, spread_over(optimum, spread_db), settings.space)
 
 
 def _measured(study: Study, settings: Settings, pfa: float, tsnr_db: float | None, progress: Progress) -> Optimum:

@@ -5,17 +5,17 @@ final stage then trains that choice, and every point that it is compared with, o
 """
 
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import numpy as np
 
 from npopt.core.seeds import derive
-from npopt.settings.space import PAPER_PARAMETERS, Point, Space
+from npopt.settings.space import Point, Space
 from npopt.settings.study import Settings
 from npopt.theory.objective import objective_at
-from npopt.theory.strategy import ridge, textbook_point, theory_pick
-from npopt.trials.problem import Problem
+from npopt.theory.strategy import ridge, theory_pick
+from npopt.trials.problem import Problem, like_for_like
 from npopt.trials.results import Candidate, Confirmation, Outcome, Trial
 
 RIDGE_POINTS = 4
@@ -26,7 +26,7 @@ PROFILE_OFFSETS_DB = (-8, -5, -3, -1.5, 1.5, 3, 5, 8)
 
 class Train(Protocol):
     def __call__(
-        self, points: Sequence[Point], seeds: Sequence[int], keep_weights: Iterable[Point] = ()
+        self, points: Sequence[Point], seeds: Sequence[int], kept: Iterable[Point] = (), pilot: bool = False
     ) -> list[tuple[Outcome, ...]]: ...
 
 
@@ -34,18 +34,19 @@ def stage_seeds(settings: Settings, stage: str, count: int) -> list[int]:
     return [derive(settings.seed, stage, index) for index in range(count)]
 
 
-def planned_networks(settings: Settings, profile: bool) -> int:
+def planned_networks(settings: Settings) -> int:
     """About how many networks the confirmation trains, for the progress bar."""
     confirming, searched = settings.confirmation, settings.space.searched()
+    if settings.is_one_point:
+        return confirming.seeds
     scans = "tsnr_db" in searched and len(searched) > 1
-    final = 2 + RIDGE_POINTS + len(searched) + profile * len(PROFILE_OFFSETS_DB)
+    final = 2 + RIDGE_POINTS + len(searched) + ("tsnr_db" in searched) * len(PROFILE_OFFSETS_DB)
     return (confirming.finalists + scans * TSNR_SCAN_POINTS) * confirming.selection_seeds + final * confirming.seeds
 
 
-def confirm(problem: Problem, trials: Sequence[Trial], train: Train, profile: bool = False) -> Confirmation:
-    """With `profile`, TSNRs around the measured pick are trained too, to show how sharp its optimum is."""
-    settings, optimum = problem.settings, problem.optimum
-    space, confirming = settings.space, settings.confirmation
+def confirm(problem: Problem, trials: Sequence[Trial], train: Train) -> Confirmation:
+    settings = problem.settings
+    confirming = settings.confirmation
 
     def retrain(points: Iterable[Point], seeds: list[int], keep: Iterable[Point] = ()) -> dict[Point, Candidate]:
         distinct = list(dict.fromkeys(points))
@@ -53,8 +54,8 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train, profile: bo
             point: Candidate(
                 point=point,
                 networks=networks,
-                log10_sensitivity=objective_at(optimum, point),
-                mismatch=optimum.mismatch(point.tsnr_db),
+                log10_sensitivity=objective_at(problem.optimum_at(point), point),
+                mismatch=problem.optimum_at(point).mismatch(point.tsnr_db),
             )
             for point, networks in zip(distinct, train(distinct, seeds, keep), strict=True)
         }
@@ -67,29 +68,12 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train, profile: bo
         # The mean, because the median of a few seeds would overlook a point that often collapses.
         return min(selection[-1], key=lambda c: statistics.fmean(n.delta_pd.value for n in c.networks)).point
 
-    finalists = sorted(trials, key=lambda trial: trial.delta_pd.value)[: confirming.finalists]
-    measured = select(trial.point for trial in finalists)
-
-    def like_for_like(point: Point) -> Point:
-        """Theory speaks only of its four parameters, so the others are the measured pick's."""
-        return measured.but(**point.model_dump(include=set(PAPER_PARAMETERS)))
-
-    textbook = like_for_like(textbook_point(optimum, space))
-    roles = {"measured": measured, "textbook": textbook}
-    if theory := theory_pick(optimum, space):
-        roles["theory"] = like_for_like(theory)
-    roles |= {f"ridge-{at}": like_for_like(p) for at, p in enumerate(ridge(optimum, space, RIDGE_POINTS))}
-    if space.searched() == ["tsnr_db"]:
-        roles["best-tsnr"] = measured
-    elif "tsnr_db" in space.searched():
-        scan_db = np.linspace(*space.tsnr_db, TSNR_SCAN_POINTS).tolist()
-        roles["best-tsnr"] = select(textbook.but(tsnr_db=tsnr_db) for tsnr_db in scan_db)
-    roles |= _contrasts(space, textbook)
-    if profile and "tsnr_db" in space.searched():
-        for offset_db in PROFILE_OFFSETS_DB:
-            tsnr_db = space.nearest("tsnr_db", measured.tsnr_db + offset_db)
-            roles[f"profile{offset_db:+g}"] = measured.but(tsnr_db=tsnr_db)
-
+    full = [trial for trial in trials if not trial.is_pruned]
+    finalists = sorted(full, key=lambda trial: trial.delta_pd.value)[: confirming.finalists]
+    measured = finalists[0].point if settings.is_one_point else select(trial.point for trial in finalists)
+    roles = {"measured": measured} | ({} if settings.is_one_point else _rivals(problem, measured, select))
+    if settings.search.pilot:
+        roles["pilot"] = min(trials, key=lambda trial: trial.first_delta_pd.value).point
     picks = [roles[role] for role in ("measured", "theory") if role in roles]
     final = retrain(roles.values(), stage_seeds(settings, "final", confirming.seeds), picks)
     return Confirmation(
@@ -100,6 +84,24 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train, profile: bo
         classical_name=problem.classical_name,
         final={role: final[point] for role, point in roles.items()},
     )
+
+
+def _rivals(problem: Problem, measured: Point, select: Callable[[Iterable[Point]], Point]) -> dict[str, Point]:
+    """The points that the measured pick is set beside. Its profile over TSNR shows how sharp its optimum is."""
+    space, optimum, textbook = problem.settings.space, problem.optimum_at(measured), problem.textbook(measured)
+    roles = {"textbook": textbook}
+    if theory := theory_pick(optimum, space):
+        roles["theory"] = like_for_like(theory, measured)
+    roles |= {f"ridge-{at}": like_for_like(p, measured) for at, p in enumerate(ridge(optimum, space, RIDGE_POINTS))}
+    if space.searched() == ["tsnr_db"]:
+        roles["best-tsnr"] = measured
+    elif "tsnr_db" in space.searched() and theory:
+        scan_db = np.linspace(*space.tsnr_db, TSNR_SCAN_POINTS).tolist()
+        roles["best-tsnr"] = select(textbook.but(tsnr_db=tsnr_db) for tsnr_db in scan_db)
+    roles |= _contrasts(space, textbook) if theory else {}
+    for offset_db in PROFILE_OFFSETS_DB if "tsnr_db" in space.searched() else ():
+        roles[f"profile{offset_db:+g}"] = measured.but(tsnr_db=space.nearest("tsnr_db", measured.tsnr_db + offset_db))
+    return roles
 
 
 def _contrasts(space: Space, textbook: Point) -> dict[str, Point]:

@@ -10,9 +10,12 @@ from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
 from npopt.study.confirmation import Train, confirm, planned_networks, stage_seeds
+from npopt.study.networks import kept_outcomes
+from npopt.study.pilots import PROMOTED_SHARE, promoted
 from npopt.study.search import Search
+from npopt.study.suggesting import Factory
 from npopt.theory.objective import objective_at, objective_error_at
-from npopt.training.weights import Weights
+from npopt.training.network import Trained
 from npopt.trials.problem import Problem
 from npopt.trials.results import Round, Trial
 
@@ -20,7 +23,7 @@ from npopt.trials.results import Round, Trial
 def networks_left(cell: CellRecord) -> int:
     search = cell.settings.search
     searching = (search.trials - cell.trial_count()) * search.replicates
-    return searching + planned_networks(cell.settings, profile=bool(cell.swept))
+    return round(searching * (1 + PROMOTED_SHARE * bool(search.pilot))) + planned_networks(cell.settings)
 
 
 def environment(workers: Workers) -> dict[str, str]:
@@ -28,29 +31,40 @@ def environment(workers: Workers) -> dict[str, str]:
 
 
 def run_round(search: Search, done: Sequence[Trial], train: Train, most: int | None = None) -> tuple[Trial, ...]:
-    settings, optimum, asked = search.settings, search.problem.optimum, search.ask(done)[:most]
-    outcomes = train([point for _, point in asked], stage_seeds(settings, "search", settings.search.replicates))
-    return tuple(
+    settings, asked = search.settings, search.ask(done)[:most]
+    seeds = stage_seeds(settings, "search", settings.search.replicates)
+    trials = [
         Trial(
-            number=len(done) + at,
+            number=number,
             origin=origin,
             point=point,
-            log10_sensitivity=objective_at(optimum, point),
+            log10_sensitivity=objective_at(optimum := search.problem.optimum_at(point), point),
             log10_sensitivity_error=objective_error_at(optimum, point),
             mismatch=optimum.mismatch(point.tsnr_db),
-            networks=outcomes[at],
+            networks=(),
         )
-        for at, (origin, point) in enumerate(asked)
-    )
+        for number, (origin, point) in enumerate(asked, start=len(done))
+    ]
+    if settings.search.pilot:
+        pilots = train([trial.point for trial in trials], seeds, pilot=True)
+        trials = [trial.model_copy(update={"pilots": own}) for trial, own in zip(trials, pilots, strict=True)]
+    full = promoted(settings.search, done, trials) if settings.search.pilot else trials
+    networks = dict(zip((trial.number for trial in full), train([trial.point for trial in full], seeds), strict=True))
+    return tuple(trial.model_copy(update={"networks": networks.get(trial.number, ())}) for trial in trials)
 
 
 def finish_cell(
-    cell: CellRecord, problem: Problem, workers: Workers, progress: Progress, saved: Callable[[], None]
+    cell: CellRecord,
+    problem: Problem,
+    workers: Workers,
+    progress: Progress,
+    saved: Callable[[], None],
+    sampler: Factory | None,
 ) -> None:
     """`saved` is called whenever the record has grown."""
     settings = cell.settings
     train = Dispatcher(problem, workers, progress.advance)
-    search, versions, stored = Search(problem), environment(workers), cell.round_starts()
+    search, versions, stored = Search(problem, sampler), environment(workers), cell.round_starts()
     trials: list[Trial] = []
     while len(trials) < settings.search.trials:
         # A lost round leaves a gap, which is filled up to the next stored one.
@@ -58,24 +72,23 @@ def finish_cell(
         if following == len(trials):
             trials += cell.round_at(following).trials
             continue
-        progress.stage(f"Searching, {len(trials)} of {settings.search.trials} trials", cell.label)
+        doing = "Training" if settings.is_one_point else f"Searching, {len(trials)} of {settings.search.trials} trials"
+        progress.stage(doing, cell.label)
         started_ms, finished = _now_ms(), run_round(search, trials, train, following - len(trials))
         cell.add_round(Round(started_ms=started_ms, finished_ms=_now_ms(), environment=versions, trials=finished))
         trials += finished
         saved()
 
-    progress.stage("Confirming on fresh seeds", cell.label)
-    confirmation = confirm(problem, trials, train, profile=bool(cell.swept))
-    detectors: dict[str, Weights | str] = {}
-    for role in ("measured", "theory"):
-        ranked = confirmation.final[role].ranked() if role in confirmation.final else []
-        if ranked and (median_network := ranked[len(ranked) // 2].weights):
-            detectors[role] = median_network
+    progress.stage(f"{'Training' if settings.is_one_point else 'Confirming'} on fresh seeds", cell.label)
+    confirmation = confirm(problem, trials, train)
+    networks = {name: outcome.network for name, (_, outcome) in kept_outcomes(confirmation).items() if outcome.network}
+    detectors: dict[str, Trained | str] = {role: network for role, network in networks.items() if role != "pick"}
     detectors |= {"classical": "classical", "optimal": "optimal"}
     curves = workers.map("npopt.trials.curves:measure_curves", [(problem, each) for each in detectors.values()])
     whole = {"curves": dict(zip(detectors, curves, strict=True)), "environment": versions}
-    best = confirmation.final["measured"].ranked()[0]
-    cell.save_confirmation(confirmation.model_copy(update=whole), best.weights)
+    cell.save_confirmation(confirmation.model_copy(update=whole))
+    for name, network in networks.items():
+        cell.save_network(name, network.state)
 
 
 def _now_ms() -> int:

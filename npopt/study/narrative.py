@@ -20,9 +20,12 @@ def describe_point(point: Point) -> str:
 def scope(settings: Settings, point: Point) -> str:
     network = settings.network_at(point)
     layers = "+".join(map(str, network.hidden))
-    shape = f"{layers} {network.activation} units" if layers else "no hidden layer"
+    shape = f"a network of {layers} {network.activation} units" if layers else "a network of no hidden layer"
+    if network.class_path:
+        shape = f"{network.class_name}({', '.join(f'{key}={value!r}' for key, value in network.options.items())})"
+    spread = f", over {spread_db:.3g} dB of SNR" if (spread_db := settings.spread_db_at(point)) else ""
     rows = f", trained on {settings.training.samples} rows" if settings.training.samples else ""
-    return f"a network of {shape} with a {network.output} output and the {settings.training.prior} prior{rows}"
+    return f"{shape} with a {network.output} output and the {settings.training.prior} prior{rows}{spread}"
 
 
 def headline(settings: Settings, findings: Findings) -> str:
@@ -36,12 +39,26 @@ def headline(settings: Settings, findings: Findings) -> str:
             f"{where}, the study failed and gives no advice: even at the best point found, {fault}. "
             "Try a lower training.learning_rate, more training.steps or another network, under a new name."
         )
+    if findings.verdict == "trained":
+        pick = findings.picks["measured"]
+        count = len(pick.seed_delta_pds)
+        return f"{where}, {describe_point(pick.point)} gives ΔP_D = {pick.delta_pd:.4f} over {count} seeds."
+    if regret is None and settings.spread_db_at(findings.picks["measured"].point):
+        return (
+            f"{where}, the result is inconclusive: with a spread of training SNRs, the paper's objective is "
+            "undefined unless the scenario has a closed form. The measured pick stands."
+        )
     if regret is None:
         return (
             f"{where}, the result is inconclusive: the likelihood ratio has an atom at the threshold at every "
             "TSNR of the space, so the paper's objective is undefined; higher TSNRs or a larger n would settle it."
         )
     loses = f"the regret of the theory's pick is {regret:.3f} in P_D"
+    if findings.doubt == "fixed":
+        return (
+            f"{where}, the result is inconclusive: the TSNR, the prior and the targets are all fixed, so the theory "
+            "has nothing to choose. The measured pick stands."
+        )
     if findings.doubt == "few":
         return f"{where}, the result is inconclusive: there are too few trials; a higher search.trials would settle it."
     if findings.doubt == "flat":
@@ -90,6 +107,15 @@ def evidence(findings: Findings) -> list[str]:
         lines.append(
             "Over the space-filling trials, the rank correlation of the two objectives is "
             f"{findings.rank_correlation:.2f}."
+        )
+    if pilot := findings.picks.get("pilot"):
+        ranks = f" Their rank correlation with the full runs is {r:.2f}." if (r := findings.pilot_correlation) else ""
+        lines.append(f"Choosing by the pilots alone has a regret of {pilot.regret:.3f}.{ranks}")
+    if findings.tsnr_range_db:
+        lines.append(
+            "With its other settings, a TSNR from {:.1f} to {:.1f} dB is as good as the pick's.".format(
+                *findings.tsnr_range_db
+            )
         )
     return lines
 

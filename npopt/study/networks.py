@@ -1,31 +1,56 @@
-"""The best network of a study's pick or of one trial. What the record does not hold is trained again from its seed."""
+"""The networks of a study's picks and trials. What the record does not hold is trained again from its seed."""
+
+from typing import Literal
 
 from npopt.core.errors import InputError
 from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
-from npopt.settings.space import Point
 from npopt.store.cell import CellRecord
 from npopt.study.preparation import load_problem
-from npopt.training.weights import Weights
-from npopt.trials.results import Candidate, Trial
+from npopt.training.network import Trained
+from npopt.trials.results import Candidate, Confirmation, Outcome, Trial
+
+# The best network of the measured pick, and the median one of each pick.
+Kept = Literal["pick", "measured", "theory"]
 
 
-def retrained(cell: CellRecord, item: Trial | Candidate, workers: Workers) -> Weights | None:
-    """None if it diverged."""
-    best, train = (
-        min(item.networks, key=lambda n: n.delta_pd.value),
-        Dispatcher(load_problem(cell), workers, lambda _: None),
-    )
-    return train([item.point], [best.seed], [item.point])[0][0].weights
+def kept_outcomes(confirmation: Confirmation) -> dict[Kept, tuple[Candidate, Outcome]]:
+    final = confirmation.final
+    kept: dict[Kept, tuple[Candidate, Outcome]] = {"pick": (final["measured"], final["measured"].ranked()[0])}
+    for role in ("measured", "theory"):
+        if role in final:
+            kept[role] = final[role], final[role].ranked()[len(final[role].networks) // 2]
+    return {name: (candidate, outcome) for name, (candidate, outcome) in kept.items() if not outcome.diverged}
 
 
-def best_network(cell: CellRecord, choice: Candidate | int, workers: Workers) -> tuple[Point, Weights]:
-    """`choice` is the measured pick, or the number of a trial."""
-    item: Trial | Candidate
-    if isinstance(choice, Candidate):
-        item, weights = choice, cell.pick_weights()
-    else:
-        item, weights = next(trial for trial in cell.round_of(choice).trials if trial.number == choice), None
-    if not (weights := weights or retrained(cell, item, workers)):
+def _retrained(
+    cell: CellRecord, group: list[Trial] | list[Candidate], at: int, stored: Outcome, workers: Workers
+) -> Trained:
+    train = Dispatcher(load_problem(cell), workers, lambda _: None)
+    (again,) = train.one_of([item.point for item in group], at, [stored.seed], keep=True)
+    callbacks = cell.settings.training.callbacks
+    if callbacks and abs(again.pd.value - stored.pd.value) > again.pd.half_width + stored.pd.half_width:
+        raise InputError(
+            f"That network was shaped by callbacks ({', '.join(callbacks)}), which the record cannot hold. Return "
+            "them from the configure_callbacks of a LightningModule, so that every command can train with them."
+        )
+    if not again.network:
         raise InputError("Every network there diverged. Choose another trial.")
-    return item.point, weights
+    return again.network
+
+
+def kept_network(cell: CellRecord, confirmation: Confirmation, name: Kept, workers: Workers) -> Trained:
+    candidate, outcome = kept_outcomes(confirmation)[name]
+    if state := cell.network_state(name):
+        return Trained(candidate.point, state)
+    group = list({each.point: each for each in confirmation.final.values()}.values())
+    return _retrained(cell, group, group.index(candidate), outcome, workers)
+
+
+def trial_network(cell: CellRecord, number: int, workers: Workers) -> Trained:
+    """The best of a trial's networks."""
+    group = [trial for trial in cell.round_of(number).trials if not trial.is_pruned]
+    if number not in (numbers := [trial.number for trial in group]):
+        raise InputError(f"--trial {number} stopped after its pilot. Choose a complete one; `npopt trials` lists them.")
+    best = min(group[numbers.index(number)].networks, key=lambda network: network.delta_pd.value)
+    return _retrained(cell, group, numbers.index(number), best, workers)

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from datetime import datetime
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 from optuna.trial import TrialState
 
 from npopt.store.cell import CellRecord
+from npopt.study.search_space import distributions, to_params
 
 
 @contextmanager
@@ -25,28 +25,33 @@ def quiet_optuna() -> Iterator[None]:
 
 def optuna_study(cell: CellRecord, name: str, storage: optuna.storages.BaseStorage | None = None) -> optuna.Study:
     """It is in memory by default. A study of this name in the storage gets the trials that it lacks."""
+    # Without a closed form, a spread of SNRs leaves ΔP_D as the only objective.
+    table = cell.theory_table() if cell.settings.spreads_snr else None
+    names = ["delta_pd"] if table and not table.closed_form else ["log10_sensitivity", "delta_pd"]
     with quiet_optuna():
-        study = optuna.create_study(storage=storage, study_name=name, directions=["minimize"] * 2, load_if_exists=True)
+        directions = [optuna.study.StudyDirection.MINIMIZE] * len(names)
+        study = optuna.create_study(storage=storage, study_name=name, directions=directions, load_if_exists=True)
         if not study.metric_names:
-            study.set_metric_names(["log10_sensitivity", "delta_pd"])
-    space = cell.settings.space
-    distributions: dict[str, BaseDistribution] = {
-        key: FloatDistribution(*bounds, log=key in ("p_h1", "learning_rate")) for key, bounds in space.ranges().items()
-    }
-    distributions |= {key: CategoricalDistribution(values) for key, values in space.choices().items()}
+            study.set_metric_names(names)
+    space = distributions(cell.settings.space)
     start = len(study.get_trials(deepcopy=False))
     for stored in cell.rounds(start):
         for trial in stored.trials:
             if trial.number < start:
                 continue
+            row = trial.row()
+            values = [row[name] for name in names]
             # Optuna has no undefined objective, and an infinite one could still be on its front.
-            told = not trial.failed and trial.log10_sensitivity is not None
+            state = TrialState.FAIL if None in values else TrialState.COMPLETE
+            notes = {"pilot_delta_pd": row["pilot_delta_pd"]} if trial.pilots else {}
             frozen = optuna.trial.create_trial(
-                state=TrialState.COMPLETE if told else TrialState.FAIL,
-                values=[trial.log10_sensitivity or 0.0, trial.delta_pd.value] if told else None,
-                params=trial.point.parameters(),
-                distributions=distributions,
-                user_attrs={"origin": trial.origin, "delta_pd_ci": trial.delta_pd.ci},
+                state=TrialState.PRUNED if row["state"] == "pruned" else state,
+                values=None if None in values else values,
+                params=to_params(trial.point),
+                distributions=space,
+                user_attrs={"origin": trial.origin}
+                | notes
+                | ({} if trial.is_pruned else {"delta_pd_ci": trial.delta_pd.ci}),
             )
             frozen.datetime_start = datetime.fromtimestamp(stored.started_ms / 1000)
             frozen.datetime_complete = datetime.fromtimestamp(stored.finished_ms / 1000)

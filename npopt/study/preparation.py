@@ -25,6 +25,15 @@ def check(settings: Settings) -> None:
         ExactOptimum(form).test_snr_db(settings.operating_point)
 
 
+def rehearse(settings: Settings, workers: Workers, progress: Progress) -> None:
+    """Test-call the user's network, if there is one."""
+    if settings.network.class_path:
+        progress.stage(f"Trying {settings.network.class_name}")
+        jobs = [(settings, settings.space.corners())]
+        if fault := workers.map("npopt.training.autograd.rehearsal:rehearse", jobs)[0]:
+            progress.warn(f"The study will give no detector. {fault}")
+
+
 def exact_problem(settings: Settings) -> Problem | None:
     scenario = build_scenario(settings.scenario)
     form = scenario.closed_form(settings.operating_point.pfa)

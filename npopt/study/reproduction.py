@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from npopt.core.intervals import Estimate, median_of
 from npopt.core.progress import Progress
-from npopt.execution.dispatch import Dispatcher, cut
+from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
 from npopt.study.driver import environment
 from npopt.study.preparation import load_problem
 from npopt.theory.objective import objective_at
+from npopt.training.hooks import Hooks
 from npopt.trials.results import Candidate, Outcome, Round, Trial
 
 EXACT_TOLERANCE = 1e-6
@@ -37,30 +38,38 @@ Group = tuple[dict[str, str], list[tuple[str, Trial | Candidate]]]
 
 
 def reproduce(
-    cells: Sequence[CellRecord], number: int | None, workers: Workers, progress: Progress
+    cells: Sequence[CellRecord], number: int | None, workers: Workers, progress: Progress, hooks: Hooks
 ) -> Iterator[Comparison]:
     """Every trial and confirmation stage, or the trial of this number alone."""
     plans = [(cell, list(_groups(cell)) if number is None else [_round_group(cell.round_of(number))]) for cell in cells]
-    progress.plan(sum(len(item.networks) for _, groups in plans for _, group in groups for _, item in group))
+    items = [item for _, groups in plans for _, group in groups for _, item in group]
+    progress.plan(sum(len(item.networks) + len(_stored(item, pilot=True)) for item in items))
     for cell, groups in plans:
-        problem = load_problem(cell)
+        problem = replace(load_problem(cell), hooks=hooks)
         train, now = Dispatcher(problem, workers, progress.advance), environment(workers)
         progress.stage("Retraining", cell.label)
         for then, group in groups:
-            seeds = [network.seed for network in group[0][1].networks]
-            wanted = range(len(group))
-            if number is not None:
-                # A network's rounding can depend on its block, so its few neighbours train beside it.
-                own = next(at for at, (subject, _) in enumerate(group) if subject == f"trial {number}")
-                stacks = cut(problem, [item.point for _, item in group], seeds[:1], workers.hardware, len(group))
-                block = next(positions for positions, _ in stacks if own in positions)
-                group, wanted = [group[at] for at in block], range(block.index(own), block.index(own) + 1)
-            retrained = train([item.point for _, item in group], seeds)
             changed = {k: (then[k], now[k]) for k in now if k in then and then[k] != now[k]}
-            for at in wanted:
-                subject, item = group[at]
-                analytic = objective_at(problem.optimum, item.point)
-                yield _compare(f"{cell.label} {subject}".strip(), item, retrained[at], analytic, changed)
+            for pilot in (True, False):
+                members = [(subject, item) for subject, item in group if _stored(item, pilot)]
+                points = [item.point for _, item in members]
+                seeds = [network.seed for _, item in members[:1] for network in _stored(item, pilot)]
+                if number is None:
+                    retrained = dict(enumerate(train(points, seeds, pilot=pilot)))
+                else:
+                    own = (at for at, (subject, _) in enumerate(members) if subject == f"trial {number}")
+                    retrained = {at: train.one_of(points, at, seeds, pilot=pilot) for at in own}
+                for at, networks in retrained.items():
+                    subject, item = members[at]
+                    gap = abs(
+                        (item.log10_sensitivity or 0) - (objective_at(problem.optimum_at(item.point), item.point) or 0)
+                    )
+                    name = f"{cell.label} {subject}{', pilot' * pilot}".strip()
+                    yield _compare(name, _stored(item, pilot), networks, gap, changed)
+
+
+def _stored(item: Trial | Candidate, pilot: bool) -> tuple[Outcome, ...]:
+    return getattr(item, "pilots", ()) if pilot else item.networks
 
 
 def _round_group(stored: Round) -> Group:
@@ -89,12 +98,12 @@ def _numbers(networks: Sequence[Outcome]) -> list[float]:
 
 def _compare(
     subject: str,
-    item: Trial | Candidate,
+    before: Sequence[Outcome],
     networks: Sequence[Outcome],
-    analytic: float | None,
+    analytic_gap: float,
     changed: dict[str, tuple[str, str]],
 ) -> Comparison:
-    stored, new = (median_of(n.delta_pd for n in group) for group in (item.networks, networks))
+    stored, new = (median_of(n.delta_pd for n in group) for group in (before, networks))
     if changed.keys() - {"optuna", "mlflow"}:
         # Other kernels round differently, and training carries that forward, at times to a different network.
         # So the median is allowed both measurements' intervals, or the range of its own seeds if that is wider.
@@ -103,8 +112,7 @@ def _compare(
         difference = abs(stored.value - new.value)
     else:
         tolerance = EXACT_TOLERANCE
-        difference = max(abs(a - b) for a, b in zip(_numbers(item.networks), _numbers(networks), strict=True))
-    analytic_gap = abs((item.log10_sensitivity or 0.0) - (analytic or 0.0))
+        difference = max(abs(a - b) for a, b in zip(_numbers(before), _numbers(networks), strict=True))
     if analytic_gap > EXACT_TOLERANCE:
         difference, tolerance = analytic_gap, EXACT_TOLERANCE
     return Comparison(subject, stored, new, difference, tolerance, changed)

@@ -1,19 +1,25 @@
 """A finished search with its findings: what `npopt.run_study` returns."""
 
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from npopt.core.errors import InputError, NpoptError
-from npopt.core.intervals import Estimate, with_interval
+from npopt.core.intervals import Estimate, median, with_interval
+from npopt.core.progress import Progress
 from npopt.execution import Placement
+from npopt.execution.workers import Workers
 from npopt.settings.study import Cell, Settings, Study
 from npopt.store.cell import CellRecord
 from npopt.study import narrative
-from npopt.study.networks import best_network
+from npopt.study.curve_table import curve_rows
+from npopt.study.networks import kept_network, trial_network
 from npopt.study.verdict import Findings, Pick, Verdict, judge
-from npopt.trials.results import Candidate, Confirmation, Trial, pareto_front
+from npopt.training.network import Trained
+from npopt.trials.results import Confirmation, Trial, pareto_front
 
 if TYPE_CHECKING:
     import optuna
@@ -84,10 +90,23 @@ class StudyResult:
         classical, network = (curves[k].required_snr_db if k in curves else None for k in ("classical", "measured"))
         return classical.minus(network) if classical and network else None
 
-    def working_pick(self) -> Candidate:
+    @property
+    def full_trials(self) -> list[Trial]:
+        """Those that were not stopped after their pilots."""
+        return [trial for trial in self.trials if not trial.is_pruned]
+
+    @property
+    def tsnr_range_db(self) -> tuple[float, float] | None:
+        """The TSNRs around the measured pick's that are as good as it, where the TSNR was searched."""
+        return self.findings.tsnr_range_db
+
+    def pick_network(self, workers: Workers) -> Trained:
         if self.failed:
             raise NpoptError(self.headline)
-        return self.confirmation.final["measured"]
+        return kept_network(self.cell, self.confirmation, "pick", workers)
+
+    def _workers(self, count: int | None) -> AbstractContextManager[Workers]:
+        return Placement(workers=count).start(Study(cells=(Cell(swept=self.swept, settings=self.settings),)))
 
     def to_dataframe(self) -> "pandas.DataFrame":
         """One row a trial, with the columns of `npopt trials`. What is undefined is NaN."""
@@ -112,10 +131,38 @@ class StudyResult:
         Example:
             >>> scores = load("paper").network()(torch.randn(5, 16))
         """
-        from npopt.training.module import as_module
+        from npopt.training.learner import learner_for
 
-        with Placement(workers=1).start(Study(cells=(Cell(swept=self.swept, settings=self.settings),))) as workers:
-            return as_module(best_network(self.cell, self.working_pick() if trial is None else trial, workers)[1])
+        with self._workers(1) as workers:
+            network = self.pick_network(workers) if trial is None else trial_network(self.cell, trial, workers)
+        return learner_for(self.settings).module(network)
+
+    def curve_rows(
+        self, pfa: Iterable[float] | None, snr_db: Iterable[float] | None, progress: Progress
+    ) -> list[dict[str, Any]]:
+        with self._workers(None) as workers:
+            return curve_rows(self.cell, self.confirmation, pfa, snr_db, workers, progress)
+
+    def curves(self, pfa: Iterable[float] | None = None, snr_db: Iterable[float] | None = None) -> "pandas.DataFrame":
+        """P_D of each pick's median network and of the classical and optimal detectors, as `npopt curves` prints it.
+
+        Args:
+            pfa: The grid of the ROC, which is taken at the test SNR.
+            snr_db: The grid of P_D against SNR, at the study's P_FA. With neither grid, both have a default.
+
+        Example:
+            >>> load("paper").curves(snr_db=range(0, 11)).pivot(index="snr_db", columns="detector", values="pd")
+        """
+        import pandas
+
+        return pandas.DataFrame(self.curve_rows(pfa, snr_db, Progress()))
+
+    @property
+    def detector_names(self) -> dict[str, str]:
+        """What to call each detector of the curves."""
+        name = self.confirmation.classical_name or "classical detector"
+        picks = {"measured": "Network"} if self.settings.is_one_point else narrative.PICK_NAMES
+        return picks | {"classical": name[0].upper() + name[1:], "optimal": "Optimal"}
 
     def against_classical(self) -> list[str]:
         """One sentence on the gain over the classical detector."""
@@ -150,16 +197,21 @@ class StudyResult:
         findings = self.findings
         summary = {
             "name": self.settings.name,
-            **({"settings": self.swept, "tsnr_range_db": findings.tsnr_range_db} if self.swept else {}),
+            **({"settings": self.swept} if self.swept else {}),
             "trials": len(self.trials),
             "verdict": self.verdict,
             "headline": self.headline,
             "report": str(self.report),
         }
+        if self.settings.is_one_point:
+            return self._training_summary(summary)
         found = {
+            "tsnr_range_db": self.tsnr_range_db,
             **with_interval("regret", self.regret),
             **with_interval("rank_correlation", findings.rank_correlation),
+            **with_interval("pilot_rank_correlation", findings.pilot_correlation),
             **with_interval("gain_db", self.gain_db),
+            "pilot_pick": findings.picks["pilot"].to_dict() if "pilot" in findings.picks else None,
             "theory_pick": self.theory_pick and self.theory_pick.to_dict(),
             "measured_pick": self.measured_pick.to_dict() | {"trial": self.confirmation.measured_trial},
             "textbook_point": findings.picks["textbook"].to_dict(),
@@ -172,3 +224,13 @@ class StudyResult:
             "pareto_front": [trial.number for trial in self.pareto_front],
         }
         return summary | (dict.fromkeys(found) if self.failed else found)
+
+    def _training_summary(self, summary: dict[str, Any]) -> dict[str, Any]:
+        pick = {
+            key: value for key, value in self.measured_pick.to_dict().items() if not key.startswith(("regret", "on_"))
+        }
+        pd = median([network.pd.value for network in self.confirmation.final["measured"].networks])
+        numbers = (
+            pick | with_interval("pd", pd) | with_interval("gain_db", self.gain_db) | {"cautions": self.cautions()}
+        )
+        return {key: value for key, value in summary.items() if key not in ("trials", "verdict")} | numbers

@@ -1,37 +1,108 @@
-"""The space as Optuna sees it: searched parameters only, with P(H1) on the logit scale."""
+"""The space on the scales that it is searched on, and as Optuna sees it."""
 
+import itertools
+import json
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 from scipy import special
 
-from npopt.settings.space import Point, Space
+from npopt.settings.space import OPTION, Point, Space
+
+if TYPE_CHECKING:
+    from optuna.distributions import BaseDistribution
+
+# An option's range is logarithmic if it is positive and spans this factor.
+LOG_RATIO = 8
 
 _Scale = tuple[Callable[[float], float], Callable[[float], float]]
-_SCALES: dict[str, _Scale] = {"p_h1": (special.logit, special.expit), "learning_rate": (math.log, math.exp)}
-_LINEAR: _Scale = (float, float)
+
+
+def _is_whole(bounds: tuple[float, float]) -> bool:
+    return isinstance(sum(bounds), int)
+
+
+def _is_log(name: str, bounds: tuple[float, float]) -> bool:
+    return name in ("p_h1", "learning_rate") or (name.startswith(OPTION) and 0 < LOG_RATIO * bounds[0] <= bounds[1])
+
+
+def _scale(name: str, bounds: tuple[float, float]) -> tuple[_Scale, float, float]:
+    """There and back, and the two ends. A whole value owns the half step on either side of it."""
+    scale: _Scale = (math.log, math.exp) if _is_log(name, bounds) else (float, float)
+    scale, half_step = (special.logit, special.expit) if name == "p_h1" else scale, 0.5 * _is_whole(bounds)
+    return scale, scale[0](bounds[0] - half_step), scale[0](bounds[1] + half_step)
 
 
 def to_unit(space: Space, point: Point) -> dict[str, float]:
-    """Where each searched parameter lies in its range, from 0 to 1 on the scale that it is searched on."""
-    ranges, choices, unit = space.ranges(), space.choices(), {}
+    """Where each searched parameter lies in its range, from 0 to 1."""
+    ranges, choices, values, unit = space.ranges(), space.choices(), point.parameters(), {}
     for name in space.searched():
-        value = getattr(point, name)
         if name in choices:
-            unit[name] = (choices[name].index(value) + 0.5) / len(choices[name])
+            unit[name] = (choices[name].index(values[name]) + 0.5) / len(choices[name])
         else:
-            low, here, high = map(_SCALES.get(name, _LINEAR)[0], (ranges[name][0], value, ranges[name][1]))
-            unit[name] = min(max(float((here - low) / (high - low)), 0.0), 1.0)
+            (forward, _), low, high = _scale(name, ranges[name])
+            unit[name] = min(max(float((forward(values[name]) - low) / (high - low)), 0.0), 1.0)
     return unit
 
 
 def from_unit(space: Space, unit: Mapping[str, float]) -> Point:
     values: dict[str, Any] = {}
     for name, bounds in space.ranges().items():
-        forward, back = _SCALES.get(name, _LINEAR)
-        low, high = map(forward, bounds)
-        values[name] = space.nearest(name, float(back(low + unit.get(name, 0.0) * (high - low))))
+        (_, back), low, high = _scale(name, bounds)
+        value = float(back(low + unit.get(name, 0.0) * (high - low)))
+        values[name] = space.nearest(name, round(value) if _is_whole(bounds) else value)
     for name, choices in space.choices().items():
         values[name] = choices[min(int(unit.get(name, 0.0) * len(choices)), len(choices) - 1)]
-    return Point(**values)
+    return Point.of(values)
+
+
+def grid(space: Space) -> Iterator[Point]:
+    """Grids of 2, 3, 5, 9 and more values a range, each inside the next, so that a study can always be extended.
+
+    A space with few points is gone through again when they run out.
+    """
+    names, choices, seen = space.searched(), space.choices(), set[Point]()
+    for level in itertools.count():
+        sizes = [len(choices[name]) if name in choices else 2**level + 1 for name in names]
+        total, before = math.prod(sizes), len(seen)
+        # A golden stride visits every point once, and spreads out any grid that is left unfinished.
+        stride = next(k for k in itertools.count(total * 618 // 1000) if math.gcd(k, total) == 1)
+        for step in range(total):
+            index, unit = step * stride % total, {}
+            for name, size in zip(names, sizes, strict=True):
+                index, position = divmod(index, size)
+                unit[name] = position / (size - 1)
+            if (point := from_unit(space, unit)) not in seen:
+                seen.add(point)
+                yield point
+        if len(seen) == before:
+            break
+    yield from grid(space)
+
+
+def _primitive(value: Any) -> Any:
+    """Optuna stores no list or table."""
+    return json.dumps(value) if isinstance(value, list | dict) else value
+
+
+def distributions(space: Space) -> dict[str, "BaseDistribution"]:
+    """In the parameters' own units. Optuna has no logit scale, so P(H1) is logarithmic there."""
+    from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
+
+    found: dict[str, BaseDistribution] = {}
+    for name, (low, high) in space.ranges().items():
+        kind: Any = IntDistribution if _is_whole((low, high)) else FloatDistribution
+        found[name] = kind(low, high, log=_is_log(name, (low, high)))
+    return found | {name: CategoricalDistribution([*map(_primitive, among)]) for name, among in space.choices().items()}
+
+
+def to_params(point: Point) -> dict[str, Any]:
+    return {name: _primitive(value) for name, value in point.parameters().items()}
+
+
+def from_params(space: Space, params: Mapping[str, Any]) -> Point:
+    values: dict[str, Any] = {name: space.nearest(name, params[name]) for name in space.ranges()}
+    for name, choices in space.choices().items():
+        values[name] = next(choice for choice in choices if _primitive(choice) == params[name])
+    return Point.of(values)

@@ -6,20 +6,24 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+from scipy import special
 
 from npopt.core.intervals import Z95, Estimate, median, proportion, with_interval
-from npopt.settings.space import Point
+from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
+from npopt.study.pilots import is_surveyed
 from npopt.study.search_space import to_unit
 from npopt.trials.results import Candidate, Confirmation, Trial
 
-Verdict = Literal["predicts", "does not predict", "inconclusive", "failed"]
-Doubt = Literal["undefined", "few", "flat", "barren", "outdone", "straddles"]
+Verdict = Literal["predicts", "does not predict", "inconclusive", "failed", "trained"]
+Doubt = Literal["undefined", "fixed", "few", "flat", "barren", "outdone", "straddles"]
 
 COLLAPSE_GAP = 0.05
 COLLAPSE_DEVIATIONS = 5
 BOUND_SHARE = 0.02
 FEWEST_TRIALS = 5
+# The median absolute deviation of a standard normal.
+NORMAL_MAD = float(special.ndtri(0.75))
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,7 @@ class Findings:
     rank_correlation: Estimate | None
     advice: dict[str, Advice]
     tsnr_range_db: tuple[float, float] | None
+    pilot_correlation: Estimate | None = None
 
     @property
     def regret(self) -> Estimate | None:
@@ -88,15 +93,19 @@ class Findings:
 def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmation) -> Findings:
     final, margin = confirmation.final, confirmation.settings.margin
     picks = {role: _pick(settings, candidate, final["measured"]) for role, candidate in final.items()}
-    filling = [trial for trial in trials if trial.origin == "space-filling"]
-    surveyed = filling if len(filling) >= FEWEST_TRIALS else trials
+    filling = [t for t in trials if t.origin == "space-filling" and is_surveyed(settings.search, t.number)]
+    surveyed = filling if len(filling) >= FEWEST_TRIALS else [trial for trial in trials if not trial.is_pruned]
     spread = float(np.ptp([trial.delta_pd.value for trial in surveyed]))
     verdict: Verdict = "inconclusive"
     doubt: Doubt | None = None
     if _has_failed(final["measured"], settings.operating_point.pfa, margin):
         return Findings("failed", None, picks, spread, None, {}, None)
+    if "textbook" not in picks:
+        return Findings("trained", None, picks, spread, None, {}, None)
     if "theory" not in picks:
         doubt = "undefined"
+    elif settings.space.searched() and not set(settings.space.searched()) & set(PAPER_PARAMETERS):
+        doubt = "fixed"
     elif picks["theory"].regret.high < margin:
         # Matching the measured pick means little if the search missed a point that is plainly better,
         # or if the search found nothing to choose between.
@@ -113,8 +122,11 @@ def judge(settings: Settings, trials: Sequence[Trial], confirmation: Confirmatio
         verdict = "does not predict"
     else:
         doubt = "straddles"
-    correlation = rank_correlation([t for t in filling if t.log10_sensitivity is not None])
-    return Findings(verdict, doubt, picks, spread, correlation, _advice(final, margin), _tsnr_range(picks, margin))
+    analytic = rank_correlation(
+        [(t.log10_sensitivity, t.delta_pd.value) for t in filling if t.log10_sensitivity is not None]
+    )
+    pilot = rank_correlation([(t.first_delta_pd.value, t.delta_pd.value) for t in filling if t.pilots])
+    return Findings(verdict, doubt, picks, spread, analytic, _advice(final, margin), _tsnr_range(picks, margin), pilot)
 
 
 def _has_failed(pick: Candidate, pfa: float, margin: float) -> bool:
@@ -135,7 +147,7 @@ def paired_difference(first: Candidate, second: Candidate) -> Estimate:
 def count_collapsed(delta_pds: Sequence[float]) -> int:
     """Networks above their siblings' median by both 0.05 and five robust standard deviations."""
     excess = np.asarray(delta_pds) - np.median(delta_pds)
-    deviation = 1.4826 * float(np.median(np.abs(excess)))
+    deviation = float(np.median(np.abs(excess))) / NORMAL_MAD
     return int(np.sum(excess > max(COLLAPSE_GAP, COLLAPSE_DEVIATIONS * deviation)))
 
 
@@ -154,27 +166,32 @@ def _pick(settings: Settings, candidate: Candidate, measured: Candidate) -> Pick
         seed_delta_pds=values,
         collapsed=count_collapsed(values),
         diverged=sum(bool(network.diverged) for network in candidate.networks),
-        on_bounds=tuple(name for name, at in unit.items() if name in ranges and min(at, 1 - at) <= BOUND_SHARE),
+        on_bounds=tuple(
+            name
+            for name, at in unit.items()
+            if name in ranges and (min(at, 1 - at) <= BOUND_SHARE or candidate.point.parameters()[name] in ranges[name])
+        ),
     )
 
 
 def _ranks(values: Sequence[Any]) -> Any:
+    """scipy.stats has this, but importing it would double the time that a finished study takes to load."""
     _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
 
 
-def rank_correlation(trials: Sequence[Trial]) -> Estimate | None:
-    """Spearman's ρ of the two objectives, with a Fisher interval of variance (1 + ρ²/2) / (n − 3)."""
-    if len(trials) < FEWEST_TRIALS:
+def rank_correlation(pairs: Sequence[tuple[float, float]]) -> Estimate | None:
+    """Spearman's ρ, with a Fisher interval of variance (1 + ρ²/2) / (n − 3)."""
+    if (count := len(pairs)) < FEWEST_TRIALS:
         return None
-    ranks = _ranks([t.log10_sensitivity for t in trials]), _ranks([t.delta_pd.value for t in trials])
+    ranks = [_ranks(column) for column in zip(*pairs, strict=True)]
     if min(map(np.ptp, ranks)) == 0:
         return None
     rho = float(np.corrcoef(*ranks)[0, 1])
     # At ±1 the transform is infinite, so the interval starts from one swap of neighbouring ranks.
-    limit = 1 - 12 / (len(trials) ** 3 - len(trials))
+    limit = 1 - 12 / (count**3 - count)
     centre = math.atanh(min(max(rho, -limit), limit))
-    reach = Z95 * math.sqrt((1 + rho**2 / 2) / (len(trials) - 3))
+    reach = Z95 * math.sqrt((1 + rho**2 / 2) / (count - 3))
     return Estimate(rho, min(math.tanh(centre - reach), rho), max(math.tanh(centre + reach), rho))
 
 

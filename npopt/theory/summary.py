@@ -11,6 +11,7 @@ from npopt.settings.space import Point, Space
 from npopt.theory.objective import ideal_output, objective_at, objective_error_at
 from npopt.theory.optimum import ExactOptimum, Optimum
 from npopt.theory.strategy import best_p_h1, ridge, theory_pick, tsnr_minima_db
+from npopt.theory.tabulated import TabulatedOptimum
 
 NOTE = (
     "This is the paper's advice, from its objective alone. Networks trained there can lose much P_D; "
@@ -33,7 +34,7 @@ def summarise(asked: Question, optimum: Optimum, space: Space) -> dict[str, Any]
     """The objective at one point, whose TSNR is the paper's unless given, and the minima around it."""
     form = optimum.form if isinstance(optimum, ExactOptimum) else None
     # A measured optimum is known over the space alone.
-    range_db = SNR_RANGE_DB if form else space.tsnr_db
+    range_db = space.tsnr_db if isinstance(optimum, TabulatedOptimum) else SNR_RANGE_DB
     given = asked.model_dump(exclude={"n", "pfa"}, exclude_none=True)
     values = {name: space.nearest(name, usual) for name, usual in (("p_h1", 0.5), ("t_h0", 0.0), ("t_h1", 1.0))} | given
     minima_db, joint = tsnr_minima_db(optimum, (values["p_h1"],) * 2, range_db), theory_pick(optimum, space)

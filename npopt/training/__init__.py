@@ -1,1 +1,1 @@
-"""Many small networks, trained as one stack."""
+"""Networks and their training. `learner` has the interface, which `mlp` and `autograd` implement."""

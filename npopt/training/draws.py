@@ -7,15 +7,18 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.seeds import generator
-from npopt.scenarios.base import AdditiveScenario, Scenario
-from npopt.settings.study import Training
+from npopt.scenarios.base import AdditiveScenario, Scenario, linear
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
 
 CHUNK_VALUES = 1 << 18
 SCALING_ROWS = 2048
+# A user's scenario draws at one SNR a call, so a spread takes this many calls, each at a random SNR in its stretch.
+SPREAD_CALLS = 32
 
 
 class Draws(NamedTuple):
-    """A row is `noise`, plus `signal` times the point's amplitude when its `lot` is under the H1 share.
+    """A row is `noise`, plus `signal` times the point's amplitude when its uniform is under the H1 share.
 
     The shapes are [steps, rows], [steps, features + 1, rows] and [steps, 1 or points, features + 1, rows].
     The extra feature is always 1 in the sum, and carries the first layer's bias.
@@ -27,26 +30,40 @@ class Draws(NamedTuple):
 
 
 class Source:
-    def __init__(self, scenario: Scenario, snrs: Sequence[float], training: Training, seed: int) -> None:
-        self.scenario, self.snrs, self.training, self.seed = scenario, snrs, training, seed
-        additive = isinstance(scenario, AdditiveScenario)
-        self.amplitudes = np.sqrt(snrs) if additive else np.ones(len(snrs))
+    def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seed: int) -> None:
+        self.scenario, self.points, self.training, self.seed = scenario, points, settings.training, seed
+        self._snrs = linear([point.tsnr_db for point in points])
+        self._spreads_db = np.array([settings.spread_db_at(point) for point in points])
+        self.amplitudes = np.sqrt(self._snrs) if isinstance(scenario, AdditiveScenario) else np.ones(len(points))
 
     def _rows(self, count: int, *labels: object) -> tuple[Array, Array]:
         noise = self.scenario.sample(count, 0.0, generator(self.seed, "noise", *labels))
-        if isinstance(self.scenario, AdditiveScenario):
-            return noise, self.scenario.signal(count, generator(self.seed, "signal", *labels))[None]
-        h1 = [self.scenario.sample(count, snr, generator(self.seed, "signal", *labels)) for snr in self.snrs]
-        return noise, np.stack(h1) - noise
+        if not isinstance(self.scenario, AdditiveScenario):
+            pairs = zip(self._snrs.tolist(), self._spreads_db.tolist(), strict=True)
+            return noise, np.stack([self._h1(count, snr, spread_db, labels) for snr, spread_db in pairs]) - noise
+        signal = self.scenario.signal(count, generator(self.seed, "signal", *labels))[None]
+        if self._spreads_db.any():
+            spreads_db = self._spreads_db if np.ptp(self._spreads_db) else self._spreads_db[:1]
+            offsets_db = spreads_db[:, None] * generator(self.seed, "spread", *labels).uniform(-0.5, 0.5, count)
+            signal = signal * np.sqrt(linear(offsets_db), dtype=np.float32)[..., None]
+        return noise, signal
 
-    def input_scales(self, priors: Sequence[float]) -> Array:
+    def _h1(self, count: int, snr: float, spread_db: float, labels: tuple[object, ...]) -> Array:
+        rng = generator(self.seed, "signal", *labels)
+        if not spread_db:
+            return self.scenario.sample(count, snr, rng)
+        snrs = snr * linear(spread_db * ((np.arange(SPREAD_CALLS) + rng.random(SPREAD_CALLS)) / SPREAD_CALLS - 0.5))
+        rows = np.concatenate([self.scenario.sample(-(-count // SPREAD_CALLS), each, rng) for each in snrs.tolist()])
+        return rows[rng.permutation(len(rows))[:count]]
+
+    def input_scales(self) -> Array:
         """[points, features]: what brings each input to unit power over the mixture of H0 and H1."""
         noise, signal = self._rows(SCALING_ROWS, "scaling")
         h0_power = np.mean(np.square(noise), axis=0, dtype=float)
         scales = []
-        for index, (amplitude, p_h1) in enumerate(zip(self.amplitudes, priors, strict=True)):
+        for index, (amplitude, point) in enumerate(zip(self.amplitudes, self.points, strict=True)):
             h1_power = np.mean(np.square(noise + amplitude * signal[index % len(signal)]), axis=0)
-            power = (1 - p_h1) * h0_power + p_h1 * h1_power
+            power = (1 - point.p_h1) * h0_power + point.p_h1 * h1_power
             scales.append(np.where(power > 0, power, 1.0) ** -0.5)
         return np.array(scales)
 

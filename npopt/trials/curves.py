@@ -16,8 +16,8 @@ from npopt.measurement.roc import Scorer, Threshold, calibrate
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import linear
 from npopt.settings.fields import SNR_RANGE_DB
-from npopt.training.scorer import NetworkScorer
-from npopt.training.weights import Weights
+from npopt.training.learner import learner_for
+from npopt.training.network import Trained
 from npopt.trials.problem import Problem
 from npopt.trials.results import Curves
 
@@ -27,7 +27,7 @@ SNR_OFFSETS_DB = np.arange(-8.0, 8.1, 1.0)
 NOISE_ERRORS_DB = (-1.0, 0.0, 1.0, 2.0, 3.0)
 
 
-def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
+def measure_curves(job: tuple[Problem, Trained | str], device: str) -> Curves:
     """The detector is a network, "classical" or "optimal"."""
     problem, detector = job
     settings, snr_db = problem.settings, problem.snr_db
@@ -53,8 +53,10 @@ def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
             pd_by_snr_db=tuple((at_db, problem.optimum.pd(at_db)) for at_db in grid_db),
         )
 
-    score = NetworkScorer(detector, device) if isinstance(detector, Weights) else scenario.classical_score
-    calibration = bench.measure(score, may_jump=not isinstance(detector, Weights)).calibration
+    score = (
+        learner_for(settings).scorer(detector, device) if isinstance(detector, Trained) else scenario.classical_score
+    )
+    calibration = bench.measure(score, may_jump=not isinstance(detector, Trained)).calibration
 
     @cache
     def pd_at(at_db: float) -> Estimate:

@@ -8,12 +8,12 @@ from npopt.core.seeds import derive
 from npopt.measurement.bench import Bench
 from npopt.measurement.roc import NullScores, Threshold
 from npopt.scenarios import build_scenario
+from npopt.settings.scenario import ScenarioSettings
 from npopt.settings.space import Point
-from npopt.settings.study import Settings
+from npopt.settings.study import Measuring
 from npopt.theory.objective import ideal_output, log_odds
-from npopt.training.scorer import NetworkScorer, NonFiniteOutputError
-from npopt.training.stack import Stack, train
-from npopt.training.weights import Weights
+from npopt.training.learner import learner_for
+from npopt.training.network import NonFiniteOutputError, Trained
 from npopt.trials.problem import Problem, StackJob
 from npopt.trials.results import Outcome
 
@@ -21,36 +21,40 @@ from npopt.trials.results import Outcome
 def run_stack(job: StackJob, device: str) -> list[list[Outcome]]:
     """Outcomes by point, then by seed."""
     settings = job.problem.settings
-    trained = train(Stack(settings, build_scenario(settings.scenario), job.points, job.seeds), device)
+    trained = learner_for(settings, job.problem.hooks).train(
+        build_scenario(settings.scenario), job.points, job.seeds, device
+    )
     outcomes: list[list[Outcome]] = [[] for _ in job.points]
     for column, seed in enumerate(job.seeds):
-        for point, members, row in zip(job.points, trained, outcomes, strict=True):
-            weights, losses = members[column]
-            outcome = measure_network(job.problem, point, seed, weights, device)
-            kept = weights if point in job.keep_weights and not outcome.diverged else None
-            curve = tuple(loss for loss in losses if math.isfinite(loss))
-            row.append(outcome.model_copy(update={"loss_curve": curve, "weights": kept}))
+        for members, row in zip(trained, outcomes, strict=True):
+            outcome = measure_network(job.problem, network := members[column], seed, device)
+            kept = network if network.point in job.kept and not outcome.diverged else None
+            curve = tuple(loss for loss in network.losses if math.isfinite(loss))
+            row.append(outcome.model_copy(update={"loss_curve": curve, "network": kept}))
     return outcomes
 
 
 @lru_cache(maxsize=2)
-def _bench(settings: Settings, snr_db: float, seed: int) -> Bench:
+def _bench(scenario: ScenarioSettings, pfa: float, snr_db: float, measuring: Measuring, seed: int) -> Bench:
     """Networks of one seed are measured on the same samples, so their differences are sharp."""
-    scenario, measuring = build_scenario(settings.scenario), settings.measurement
-    pfa, bench_seed = settings.operating_point.pfa, derive(seed, "measurement")
-    return Bench(scenario, pfa, snr_db, measuring.samples, measuring.precision, bench_seed).keep_samples()
+    sizes = measuring.samples, measuring.precision
+    return Bench(build_scenario(scenario), pfa, snr_db, *sizes, derive(seed, "measurement")).keep_samples()
 
 
-def measure_network(problem: Problem, point: Point, seed: int, weights: Weights, device: str) -> Outcome:
-    optimal = problem.optimum.pd(problem.snr_db)
+def measure_network(problem: Problem, network: Trained, seed: int, device: str) -> Outcome:
+    settings, optimal = problem.settings, problem.optimum.pd(problem.snr_db)
 
     def diverged(reason: str) -> Outcome:
         return Outcome(seed=seed, pd=Estimate.exact(0.0), delta_pd=optimal, diverged=reason)
 
-    if not weights.are_finite():
-        return diverged("its weights are not finite")
+    if network.fault or not network.is_finite():
+        return diverged(network.fault or "its weights are not finite")
+    bench = _bench(settings.scenario, settings.operating_point.pfa, problem.snr_db, settings.measurement, seed)
     try:
-        reading = _bench(problem.settings, problem.snr_db, seed).measure(NetworkScorer(weights, device))
+        # A user's module may round, sort or gate, so its score is not known to be continuous.
+        reading = bench.measure(
+            learner_for(settings).scorer(network, device), may_jump=bool(settings.network.class_path)
+        )
     except NonFiniteOutputError:
         return diverged("its outputs are not finite")
     return Outcome(
@@ -58,7 +62,7 @@ def measure_network(problem: Problem, point: Point, seed: int, weights: Weights,
         pd=reading.pd,
         delta_pd=optimal.minus(reading.pd),
         loss_db=_loss_db(problem, reading.pd),
-        pfa_at_eta_net=_pfa_at_eta_net(problem, point, reading.calibration.null),
+        pfa_at_eta_net=_pfa_at_eta_net(problem, network.point, reading.calibration.null),
     )
 
 
@@ -70,9 +74,10 @@ def _loss_db(problem: Problem, pd: Estimate) -> Estimate | None:
     return Estimate(problem.snr_db - value, problem.snr_db - high, problem.snr_db - low)
 
 
-def _pfa_at_eta_net(problem: Problem, point: Point, null: NullScores) -> Estimate:
+def _pfa_at_eta_net(problem: Problem, point: Point, null: NullScores) -> Estimate | None:
     """The true P_FA if the network were thresholded where theory says, without calibration."""
-    log_eta_cv = problem.optimum.log_eta_cv(point.tsnr_db)
+    if math.isnan(log_eta_cv := float(problem.optimum_at(point).log_eta_cv(point.tsnr_db))):
+        return None
     if problem.settings.network_at(point).output == "bounded":
         eta_score = log_odds(log_eta_cv, point.p_h1)
     else:

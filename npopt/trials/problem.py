@@ -1,11 +1,14 @@
 """The problem that workers are given, and a job on it. Nothing here imports torch, so the driver never has to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from npopt.settings.space import Point
+from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
-from npopt.theory.optimum import Optimum
+from npopt.theory.optimum import ExactOptimum, Optimum
+from npopt.theory.spread import spread_over
+from npopt.theory.strategy import textbook_point
+from npopt.training.hooks import Hooks
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,34 @@ class Problem:
     features: int
     optimum: Optimum
     classical_name: str = ""
+    hooks: Hooks = field(default_factory=Hooks)
 
     @cached_property
     def snr_db(self) -> float:
         return self.optimum.test_snr_db(self.settings.operating_point)
+
+    @property
+    def has_analytic_objective(self) -> bool:
+        return isinstance(self.optimum, ExactOptimum) or not self.settings.spreads_snr
+
+    def optimum_at(self, point: Point) -> Optimum:
+        """What the theory sees at this point's spread of SNRs."""
+        return spread_over(self.optimum, self.settings.spread_db_at(point))
+
+    def textbook(self, like: Point) -> Point:
+        """The textbook point, with the other parameters of `like`."""
+        optimum = self.optimum_at(like) if self.has_analytic_objective else self.optimum
+        return like_for_like(textbook_point(optimum, self.settings.space), like)
+
+    def for_pilots(self) -> "Problem":
+        """A pilot is a whole cycle of the learning rate, since the start of a long cycle says little about its end."""
+        steps = max(round(self.settings.training.steps * (self.settings.search.pilot or 1)), 1)
+        return replace(self, settings=self.settings.training_with(steps=steps))
+
+
+def like_for_like(point: Point, like: Point) -> Point:
+    """Theory speaks only of its four parameters, so the others are those of `like`."""
+    return like.but(**point.model_dump(include=set(PAPER_PARAMETERS)))
 
 
 @dataclass(frozen=True)
@@ -29,4 +56,5 @@ class StackJob:
     problem: Problem
     points: tuple[Point, ...]
     seeds: tuple[int, ...]
-    keep_weights: frozenset[Point] = frozenset()
+    kept: frozenset[Point] = frozenset()
+    """The points whose networks are sent back."""

@@ -1,7 +1,7 @@
 """What a study records. These models are the stored format: see docs/record.md before changing one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from pydantic import Field, InstanceOf
@@ -10,7 +10,7 @@ from npopt.core.intervals import Estimate, median_of
 from npopt.settings.space import Point
 from npopt.settings.stored import Part, Stored
 from npopt.settings.study import Confirming
-from npopt.training.weights import Weights
+from npopt.training.network import Trained
 
 
 class Outcome(Stored):
@@ -23,7 +23,7 @@ class Outcome(Stored):
     pfa_at_eta_net: Estimate | None = None
     loss_curve: tuple[float, ...] = ()
     diverged: str | None = None
-    weights: InstanceOf[Weights] | None = Field(None, exclude=True, repr=False)
+    network: InstanceOf[Trained] | None = Field(None, exclude=True, repr=False)
 
     @property
     def loss_db_or_bound(self) -> Estimate:
@@ -35,6 +35,8 @@ Origin = Literal["textbook", "space-filling", "adaptive"]
 
 
 class Trial(Stored):
+    """In a study with pilots, `pilots` are its short runs, and it has `networks` only if it went on to full ones."""
+
     number: int
     origin: Origin
     point: Point
@@ -42,19 +44,30 @@ class Trial(Stored):
     log10_sensitivity_error: float | None = None
     mismatch: Estimate | None = None
     networks: tuple[Outcome, ...]
+    pilots: tuple[Outcome, ...] = ()
+
+    @property
+    def is_pruned(self) -> bool:
+        return not self.networks
 
     @property
     def failed(self) -> bool:
-        return all(network.diverged for network in self.networks)
+        return all(network.diverged for network in self.networks or self.pilots)
 
     @property
     def divergence(self) -> str | None:
-        reasons = [f"seed {network.seed}: {network.diverged}" for network in self.networks if network.diverged]
+        reasons = [f"seed {each.seed}: {each.diverged}" for each in self.networks or self.pilots if each.diverged]
         return "; ".join(reasons) or None
 
     @property
     def delta_pd(self) -> Estimate:
+        """Of the full runs, which a pruned trial lacks."""
         return median_of(network.delta_pd for network in self.networks)
+
+    @property
+    def first_delta_pd(self) -> Estimate:
+        """Of the runs that every trial of its study has, which is what the sampler sees."""
+        return median_of(network.delta_pd for network in self.pilots or self.networks)
 
     def measured(self) -> dict[str, Estimate | None]:
         """The median over the networks of each measured quantity."""
@@ -62,21 +75,24 @@ class Trial(Stored):
             "delta_pd": [network.delta_pd for network in self.networks],
             "pd": [network.pd for network in self.networks],
             "loss_db": [network.loss_db_or_bound for network in self.networks],
-            # A diverged network never fires.
-            "pfa_at_eta_net": [network.pfa_at_eta_net or Estimate.exact(0.0) for network in self.networks],
+            # A diverged network never fires. Any other lacks this only where the theory gives no threshold.
+            "pfa_at_eta_net": [
+                n.pfa_at_eta_net or Estimate.exact(0.0 if n.diverged else math.inf) for n in self.networks
+            ],
         }
         medians: dict[str, Estimate | None] = {}
         for name, values in columns.items():
-            median = median_of(values)
-            medians[name] = median if all(map(math.isfinite, median)) and not self.failed else None
-        own = self.delta_pd.minus(self.mismatch) if self.mismatch and not self.failed else None
-        return medians | {"mismatch": self.mismatch, "network_error": own}
+            median = median_of(values) if values and not self.failed else None
+            medians[name] = median if median and all(map(math.isfinite, median)) else None
+        own = self.delta_pd.minus(self.mismatch) if self.mismatch and medians["delta_pd"] else None
+        pilot = {"pilot_delta_pd": self.first_delta_pd} if self.pilots else {}
+        return medians | {"mismatch": self.mismatch, "network_error": own} | pilot
 
     def row(self) -> dict[str, Any]:
         """The trial as flat columns, as `npopt trials` prints it and MLflow logs it."""
         row = {
             "number": self.number,
-            "state": "failed" if self.failed else "complete",
+            "state": "failed" if self.failed else "pruned" if self.is_pruned else "complete",
             "origin": self.origin,
             **self.point.parameters(),
             "log10_sensitivity": self.log10_sensitivity,
@@ -84,7 +100,10 @@ class Trial(Stored):
         }
         for name, estimate in self.measured().items():
             row |= zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True)
-        return row | {"diverged": sum(bool(n.diverged) for n in self.networks), "reason": self.divergence}
+        return row | {
+            "diverged": sum(bool(n.diverged) for n in self.networks or self.pilots),
+            "reason": self.divergence,
+        }
 
 
 class Round(Part):
@@ -133,9 +152,13 @@ class Confirmation(Part):
 
 
 def pareto_front(trials: Sequence[Trial]) -> list[Trial]:
-    """The trials that no other matches on both objectives and beats on one, by rising sensitivity."""
+    """The full trials that no other matches on both objectives and beats on one, by rising sensitivity."""
+    return front_of([trial for trial in trials if not trial.is_pruned], lambda trial: trial.delta_pd)
+
+
+def front_of(trials: Sequence[Trial], delta_pd: Callable[[Trial], Estimate]) -> list[Trial]:
     ranked = [
-        ((trial.log10_sensitivity, trial.delta_pd.value), trial.number, trial)
+        ((trial.log10_sensitivity, delta_pd(trial).value), trial.number, trial)
         for trial in trials
         if trial.log10_sensitivity is not None and not trial.failed
     ]

@@ -11,9 +11,10 @@ from npopt.detector.graph import build_graph
 from npopt.detector.model import Detector
 from npopt.measurement.fading import fading_snr_db
 from npopt.measurement.roc import Threshold
-from npopt.training.activations import RULES
-from npopt.training.scorer import NetworkScorer
-from npopt.training.weights import Weights
+from npopt.training.mlp.activations import RULES
+from npopt.training.mlp.graph import as_graph
+from npopt.training.mlp.scorer import NetworkScorer
+from npopt.training.mlp.weights import Weights
 
 RNG = np.random.default_rng
 
@@ -22,7 +23,7 @@ RNG = np.random.default_rng
 def test_onnx_computes_what_torch_does(activation):
     layers = tuple(RNG(0).normal(0, 0.5, shape).astype(np.float32) for shape in ((5, 6), (7, 3), (4, 1)))
     z, weights = RNG(1).normal(0, 3, (50, 4)).astype(np.float32), Weights(layers, activation)
-    graph = build_graph(weights)
+    graph = build_graph(as_graph(weights))
     onnx.checker.check_model(graph, full_check=True)
     assert graph.opset_import[0].version == onnx.defs.get_schema("Erf", 12).since_version
     session = onnxruntime.InferenceSession(graph.SerializeToString())

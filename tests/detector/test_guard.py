@@ -17,7 +17,9 @@ from npopt.settings.reading import shipped_studies
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 from npopt.study.preparation import exact_problem
-from npopt.training.weights import Weights
+from npopt.training.mlp.graph import as_graph
+from npopt.training.mlp.weights import Weights
+from npopt.training.network import Trained
 from npopt.trials.outcomes import run_stack
 from npopt.trials.problem import Problem, StackJob
 
@@ -55,14 +57,14 @@ def trained(scenario, tsnr_db, test_snr_db, hidden):
     stand_in = exact_problem(settings) or exact_problem(gaussian)
     problem = Problem(settings, build_scenario(settings.scenario).features, stand_in.optimum)
     point = Point(tsnr_db=tsnr_db, p_h1=0.2, t_h0=0, t_h1=1)
-    return problem, point, run_stack(StackJob(problem, (point,), (0,), frozenset([point])), "cpu")[0][0].weights
+    return problem, run_stack(StackJob(problem, (point,), (0,), frozenset([point])), "cpu")[0][0].network
 
 
 def shell():
     """A network that fires on energies from 20 to 60 alone: two relu units cannot, so the second layer squares."""
-    problem, point, _ = trained({"n": 4}, 5, 8, [2])
+    problem, (point, *_) = trained({"n": 4}, 5, 8, [2])
     layers = np.eye(5, 4), np.array([[1], [1], [1], [1], [-40]]), np.array([[-1], [0]])
-    return problem, point, Weights(tuple(layer.astype(np.float32) for layer in layers), "square")
+    return problem, Trained(point, Weights(tuple(layer.astype(np.float32) for layer in layers), "square").state)
 
 
 CASES = {
@@ -74,11 +76,11 @@ CASES = {
 
 @pytest.mark.parametrize("name", CASES)
 def test_a_network_that_fades_is_exported_without_fading(name, tmp_path):
-    problem, _, weights = job = CASES[name]()
+    problem, network = job = CASES[name]()
     scenario, model = build_scenario(problem.settings.scenario), tmp_path / "d.onnx"
     model.write_bytes(make_detector(job))
     noise = scenario.sample(2_000_000, 0.0, np.random.default_rng(2))
-    bare = onnxruntime.InferenceSession(build_graph(weights).SerializeToString())
+    bare = onnxruntime.InferenceSession(build_graph(as_graph(Weights.of(network.state))).SerializeToString())
 
     def bare_scores(z):
         return bare.run(["score"], {"samples": z})[0]

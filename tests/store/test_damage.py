@@ -57,7 +57,7 @@ def numbers(folder):
         lambda cell: cell.trials(),
         lambda cell: StudyResult.load(cell).to_dict() | {"report": None},
         lambda cell: load_problem(cell).snr_db,
-        lambda cell: (weights := cell.pick_weights()) and weights.layers[0].tolist(),
+        lambda cell: (state := cell.network_state("pick")) and state["arr_0"].tolist(),
         lambda cell: (files := cell.detector.files()) and files[0].read_bytes(),
     ]
     return [read(reader, cell) for cell in find_record(folder, "swept").cells for reader in readers]

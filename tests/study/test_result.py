@@ -8,10 +8,10 @@ from driving import trials
 from scipy.stats import chi2
 
 import npopt
-from npopt.training.activations import RULES
-from npopt.training.module import as_module
-from npopt.training.scorer import NetworkScorer
-from npopt.training.weights import Weights
+from npopt.training.mlp.activations import RULES
+from npopt.training.mlp.module import as_module
+from npopt.training.mlp.scorer import NetworkScorer
+from npopt.training.mlp.weights import Weights
 
 
 @pytest.mark.filterwarnings("ignore::optuna.exceptions.ExperimentalWarning")

@@ -4,8 +4,9 @@ from npopt.core.intervals import Estimate
 from npopt.settings.reading import load_study
 from npopt.study.driver import run_round
 from npopt.study.preparation import exact_problem
-from npopt.study.search import HISTORY, Search
+from npopt.study.search import Search
 from npopt.study.search_space import to_unit
+from npopt.study.suggesting import HISTORY
 from npopt.trials.results import Outcome
 
 
@@ -47,5 +48,5 @@ def test_the_search_adapts_over_mixed_parameters():
     space = {"activation": ["relu", "tanh"], "width": [16, 100], "learning_rate": [0.001, 0.1]}
     trials = searched({"space": space, "search.round_size": 16})
     assert {trial.point.width for trial in trials} == {16, 32, 64, 100}
-    late, early = (sorted(loss(t.point) for t in part)[len(part) // 2] for part in (trials[65::2], trials[1:33]))
+    late, early = (sorted(loss(t.point) for t in part)[len(part) // 2] for part in (trials[65:], trials[1:33]))
     assert late < early / 4

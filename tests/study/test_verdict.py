@@ -21,12 +21,12 @@ THEORY_DB = 15.25
 TSNR_ONLY = {"space": {"tsnr_db": [5, 25], "p_h1": 0.5, "t_h0": 0, "t_h1": 1}}
 
 
-def study(truth, seed=0, collapse_rate=0.0, overrides=TSNR_ONLY, profile=False):
+def study(truth, seed=0, collapse_rate=0.0, overrides=TSNR_ONLY):
     search = {"search": {"trials": 32, "space_filling": 31}, "seed": seed}
     problem, rng = exact_problem(load_study("paper", search | overrides).cells[0].settings), np.random.default_rng(seed)
     used = []
 
-    def train(points, seeds, keep_weights=()):
+    def train(points, seeds, kept=()):
         used.append(set(seeds))
         values = np.array([truth(point) for point in points])[:, None] + rng.normal(0, 0.004, len(seeds))
         values = values + rng.normal(0, 0.004, values.shape) + 0.4 * (rng.random(values.shape) < collapse_rate)
@@ -39,7 +39,7 @@ def study(truth, seed=0, collapse_rate=0.0, overrides=TSNR_ONLY, profile=False):
         ]
 
     trials = run_round(Search(problem), [], train)
-    findings = judge(problem.settings, trials, confirm(problem, trials, train, profile))
+    findings = judge(problem.settings, trials, confirm(problem, trials, train))
     assert not used[-1] & set().union(*used[:-1]), "the final stage must use fresh seeds"
     return findings, problem.settings
 
@@ -118,9 +118,9 @@ def test_each_piece_of_advice_is_judged_alone():
 
 
 def test_the_tsnr_range_and_bounds():
-    low_db, high_db = study(bowl(12), profile=True)[0].tsnr_range_db
+    low_db, high_db = study(bowl(12))[0].tsnr_range_db
     assert 7 < low_db < 11 and 13 < high_db < 17  # the margin is reached 3.2 dB from the best
-    two_bowls = study(lambda p: min(bowl(6)(p) - 0.005, bowl(THEORY_DB)(p)), profile=True)[0]
+    two_bowls = study(lambda p: min(bowl(6)(p) - 0.005, bowl(THEORY_DB)(p)))[0]
     assert two_bowls.tsnr_range_db[1] < 12, "the range must not bridge the worse TSNRs between two optima"
     findings, _ = study(lambda point: 0.05 * point.tsnr_db)
     assert findings.picks["measured"].point.tsnr_db < 6.3
@@ -158,7 +158,7 @@ def test_rank_correlation_matches_scipy_and_its_interval_covers():
     rng, truth, covered = np.random.default_rng(0), 6 / np.pi * np.arcsin(0.3), 0
     for _ in range(200):
         pairs = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 32).round(1)
-        found = rank_correlation(as_trials(pairs.tolist()))
+        found = rank_correlation(pairs.tolist())
         assert found.value == pytest.approx(spearmanr(pairs).statistic)
         covered += found.low <= truth <= found.high
     assert covered >= binom.ppf(0.001, 200, 0.95)

@@ -10,10 +10,10 @@ from npopt.scenarios.custom import UserScenario
 from npopt.settings.reading import load_study
 from npopt.settings.space import Point
 from npopt.study.preparation import exact_problem
-from npopt.training.block import Block, initial_layers
 from npopt.training.draws import Source
-from npopt.training.scorer import NetworkScorer
-from npopt.training.stack import Stack, train
+from npopt.training.mlp.block import Block, initial_layers
+from npopt.training.mlp.scorer import NetworkScorer
+from npopt.training.mlp.stack import Stack, train
 from npopt.trials.outcomes import run_stack
 from npopt.trials.problem import StackJob
 
@@ -36,9 +36,9 @@ def trained(settings, points, seeds, scenario=None):
 def plain_torch(settings, point, seed):
     """The same training by autograd and torch's own Adam and schedule, in float64."""
     training, network = settings.training, settings.network_at(point)
-    source = Source(npopt.make_scenario(n=settings.scenario.n), [10 ** (point.tsnr_db / 10)], training, seed)
-    scale = torch.tensor(source.input_scales([point.p_h1])[0])
-    layers = initial_layers(network, settings.scenario.n, point, seed)
+    source = Source(settings, npopt.make_scenario(n=settings.scenario.n), [point], seed)
+    scale = torch.tensor(source.input_scales()[0])
+    layers = initial_layers(settings, settings.scenario.n, point, seed)
     layers = [torch.tensor(layer, dtype=torch.float64, requires_grad=True) for layer in layers]
     adam = torch.optim.Adam(layers)
     cycle = torch.optim.lr_scheduler.OneCycleLR(adam, training.learning_rate, training.steps, cycle_momentum=False)

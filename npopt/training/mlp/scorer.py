@@ -2,15 +2,18 @@
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from npopt.core.arrays import Array, chunks
-from npopt.training.activations import RULES
-from npopt.training.matmul import fastest
-from npopt.training.weights import Weights
+from npopt.training.mlp.activations import RULES
+from npopt.training.mlp.matmul import fastest
+from npopt.training.mlp.weights import Weights, forward
+from npopt.training.network import NonFiniteOutputError
 
 
-class NonFiniteOutputError(ArithmeticError):
-    pass
+def _affine(values: Tensor, layer: tuple[Tensor, Tensor]) -> Tensor:
+    matrix, bias = layer
+    return fastest(torch.addmm, matrix, values.shape[1])(bias, matrix, values)
 
 
 class NetworkScorer:
@@ -25,14 +28,10 @@ class NetworkScorer:
     @torch.inference_mode()
     def __call__(self, z: Array) -> Array:
         inputs = torch.as_tensor(z, dtype=torch.float32, device=self._device)
-        pieces = []
-        for piece in chunks(len(z), self._width):
-            values = inputs[piece].T
-            for depth, (matrix, bias) in enumerate(self._layers):
-                values = fastest(torch.addmm, matrix, values.shape[1])(
-                    bias, matrix, self._activate(values, values) if depth else values
-                )
-            pieces.append(values[0])
+        pieces = [
+            forward(inputs[piece].T, self._layers, _affine, lambda sums: self._activate(sums, sums))[0]
+            for piece in chunks(len(z), self._width)
+        ]
         scores = torch.cat(pieces).cpu().numpy()
         if not np.isfinite(scores).all():
             raise NonFiniteOutputError

@@ -9,8 +9,8 @@ from torch.nn import functional
 from npopt.core.arrays import Array
 from npopt.measurement.samplers.mixture import Mixture
 from npopt.scenarios.base import linear
-from npopt.training.adam import one_cycle
-from npopt.training.weights import Weights
+from npopt.training.mlp.weights import Weights, forward
+from npopt.training.schedule import one_cycle
 
 HIDDEN = (64, 32)
 LEARNING_RATE = 0.01
@@ -44,9 +44,7 @@ def train_amplitude(mixture: Mixture, pfa: float, snr_db: float, centre: Array, 
         h0, h1 = inputs(z), inputs(np.concatenate(signals))
         for step in range(draw * STEPS_PER_DRAW, (draw + 1) * STEPS_PER_DRAW):
             quiet, loud = (torch.randint(len(each), (BATCH_ROWS,), generator=generator) for each in (h0, h1))
-            values = torch.cat([h0[quiet], h1[loud]])
-            for depth, matrix in enumerate(matrices):
-                values = (values.relu() if depth else values) @ matrix
+            values = forward(torch.cat([h0[quiet], h1[loud]]), matrices, torch.matmul, torch.relu)
             under_h0, under_h1 = (values[:, 0] - level).chunk(2)
             loss = (functional.softplus(under_h0) * prices[quiet] + functional.softplus(-under_h1)).mean()
             optimiser.param_groups[0]["lr"] = LEARNING_RATE * one_cycle(step, DRAWS * STEPS_PER_DRAW)

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from npopt.training.weights import Weights
+from npopt.core.arrays import Array
+from npopt.training.mlp.weights import Weights
 
 
 class Square(nn.Module):
@@ -32,3 +33,9 @@ def as_module(weights: Weights) -> nn.Sequential:
         linear.load_state_dict({"weight": torch.tensor(layer[:-1].T), "bias": torch.tensor(layer[-1])})
         module.append(linear)
     return module.append(nn.Flatten(0)).eval()
+
+
+def layers_of(module: nn.Sequential) -> list[Array]:
+    """The reverse of `as_module`."""
+    linears = (part for part in module if isinstance(part, nn.Linear))
+    return [torch.cat([part.weight.T, part.bias[None]]).detach().cpu().numpy() for part in linears]

@@ -5,16 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 from torch import Tensor
 
-from npopt.scenarios.base import Scenario, linear
+from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
-from npopt.training.block import Block
 from npopt.training.draws import Source
+from npopt.training.mlp.block import Block
+from npopt.training.mlp.weights import Weights
 from npopt.training.sizing import block_points
-from npopt.training.weights import Weights
+from npopt.training.trainer import trainer_on
 
 
 class Stack(pl.LightningModule):
@@ -27,16 +27,14 @@ class Stack(pl.LightningModule):
         super().__init__()
         self.automatic_optimization = False
         self.settings, self.points, self.seeds = settings, points, seeds
-        snrs = linear([point.tsnr_db for point in points]).tolist()
-        self.sources = [Source(scenario, snrs, settings.training, seed) for seed in seeds]
+        self.sources = [Source(settings, scenario, points, seed) for seed in seeds]
         self.blocks: list[tuple[slice, Block]] = []
 
     def configure_optimizers(self) -> None:
         """Each block steps its own optimiser."""
 
     def on_train_start(self) -> None:
-        priors = [point.p_h1 for point in self.points]
-        scales = np.stack([source.input_scales(priors) for source in self.sources])
+        scales = np.stack([source.input_scales() for source in self.sources])
         size = len(self.points)
         if self.device.type == "cpu":
             size = block_points(self.settings, self.points[0], features=scales.shape[-1])
@@ -70,14 +68,5 @@ class Stack(pl.LightningModule):
 
 
 def train(stack: Stack, device: str) -> list[list[tuple[Weights, list[float]]]]:
-    target = torch.device(device)
-    trainer = pl.Trainer(
-        accelerator=target.type,
-        devices=1 if target.index is None else [target.index],
-        max_epochs=1,
-        barebones=True,
-        # Without this, Lightning takes a SLURM job's variables as an order to train across nodes.
-        plugins=[LightningEnvironment()],
-    )
-    trainer.fit(stack)
+    trainer_on(device, max_epochs=1, barebones=True).fit(stack)
     return stack.results()

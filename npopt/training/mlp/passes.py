@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from npopt.core.arrays import Array
-from npopt.training.activations import RULES
-from npopt.training.matmul import fastest
+from npopt.training.mlp.activations import RULES
+from npopt.training.mlp.matmul import fastest
 
 # Sections of the flat tensor start on a whole vector, so that no value ever takes a kernel's scalar tail,
 # whose rounding would make a member depend on its place in the stack.

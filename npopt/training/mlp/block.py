@@ -5,33 +5,32 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy import special
 from torch import Tensor
 
 from npopt.core.arrays import Array
 from npopt.core.seeds import generator
 from npopt.settings.space import Point
-from npopt.settings.study import Network, Settings
-from npopt.training.activations import RULES
-from npopt.training.adam import FlatAdam
-from npopt.training.mlp import StackedMlp
-from npopt.training.weights import Weights
+from npopt.settings.study import Settings
+from npopt.training.loss import Loss, prior_score
+from npopt.training.mlp.activations import RULES
+from npopt.training.mlp.adam import FlatAdam
+from npopt.training.mlp.passes import StackedMlp
+from npopt.training.mlp.weights import Weights
+from npopt.training.schedule import CURVE_POINTS
 
 OUTPUT_WEIGHT_SCALE = 0.1
-CURVE_POINTS = 10
 
 
-def initial_layers(network: Network, features: int, point: Point, seed: int) -> list[Array]:
+def initial_layers(settings: Settings, features: int, point: Point, seed: int) -> list[Array]:
     """Small output weights and a bias at the prior mean, so that a rare H1 is not drowned at the start."""
-    rng = generator(seed, "weights")
+    network, rng = settings.network_at(point), generator(seed, "weights")
     layers = []
     for inputs, outputs in network.shapes(features):
         layer = np.full((inputs + 1, outputs), RULES[network.activation].initial_bias, dtype=np.float32)
         layer[:-1] = rng.uniform(-1, 1, (inputs, outputs)) / inputs**0.5
         layers.append(layer)
     layers[-1][:-1] *= OUTPUT_WEIGHT_SCALE
-    bounded = network.output == "bounded"
-    layers[-1][-1] = special.logit(point.p_h1) if bounded else point.t_h0 + point.p_h1 * point.span
+    layers[-1][-1] = prior_score(settings, point)
     return layers
 
 
@@ -54,15 +53,14 @@ class Block:
         def by_point(values: ArrayLike) -> Tensor:
             return torch.tensor(np.asarray(values), dtype=torch.float32, device=device).view(-1, 1, 1)
 
-        priors = np.array([point.p_h1 for point in points])
-        shares = np.full_like(priors, 0.5) if training.prior == "weighted" else priors
-        self._h1_shares, self._amplitudes = by_point(shares), by_point(amplitudes)
-        self._h0_weights = by_point((1 - priors) / (1 - shares) / training.batch_size)
-        self._h1_weights = by_point(priors / shares / training.batch_size)
-        self._t_h0, self._spans = by_point([p.t_h0 for p in points]), by_point([p.span for p in points])
+        loss = Loss(settings, points, device)
+        self._h1_shares, self._amplitudes = loss.h1_shares[..., None], by_point(amplitudes)
+        self._h0_weights = loss.h0_weights[..., None] / training.batch_size
+        self._h1_weights = loss.h1_weights[..., None] / training.batch_size
+        self._t_h0, self._spans = loss.t_h0[..., None], loss.spans[..., None]
         self._inputs = torch.empty(len(seeds), len(points), features + 1, training.batch_size, device=device)
 
-        initial = [initial_layers(self._network, features, point, seed) for seed in seeds for point in points]
+        initial = [initial_layers(settings, features, point, seed) for seed in seeds for point in points]
         layers = [np.stack(layer) for layer in zip(*initial, strict=True)]
         with_ones = np.pad(scales, ((0, 0), (0, 0), (0, 1)), constant_values=1).reshape(members, -1, 1)
         layers[0] *= with_ones

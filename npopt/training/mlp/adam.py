@@ -1,22 +1,12 @@
 """Adam with a one-cycle schedule, on one flat tensor in which each member has its own learning rate."""
 
-import math
-
 import torch
 from torch import Tensor
 
+from npopt.training.schedule import one_cycle
+
+# torch's defaults.
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-WARM_UP_SHARE, FIRST_SHARE, LAST_SHARE = 0.3, 1 / 25, 1 / 250_000
-
-
-def one_cycle(step: int, steps: int) -> float:
-    """The share of the peak learning rate at this step: a cosine up, and a cosine down."""
-    peak = max(WARM_UP_SHARE * steps - 1, 0.0)
-    if step < peak:
-        floor, phase = FIRST_SHARE, 1 - step / peak
-    else:
-        floor, phase = LAST_SHARE, (step - peak) / max(steps - 1 - peak, 1)
-    return floor + (1 - floor) * (1 + math.cos(math.pi * phase)) / 2
 
 
 class FlatAdam:

@@ -1,0 +1,86 @@
+"""Write ONNX graphs that take rows."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike
+from onnx import TensorProto, compose, helper, numpy_helper
+
+from npopt.core.arrays import Array, chunks
+from npopt.core.onnx_runtime import onnxruntime
+
+# The first with Erf, and the first that lets a constant be other than an input.
+OPSET, IR_VERSION = 9, 4
+INPUT = "samples"
+
+
+def features_of(model: onnx.ModelProto) -> int:
+    return int(model.graph.input[0].type.tensor_type.shape.dim[1].dim_value)
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return int(max(each.version for each in model.opset_import if each.domain in ("", "ai.onnx")))
+
+
+class Nodes:
+    """Each method adds to the graph, and returns the name of its result."""
+
+    def __init__(self, like: onnx.ModelProto | None = None) -> None:
+        """The graph can embed `like`, and any of the lowest opset."""
+        self.opset, self._ir_version = (opset_of(like), like.ir_version) if like else (OPSET, IR_VERSION)
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def constant(self, value: ArrayLike, name: str = "", dtype: type = np.float32) -> str:
+        name = name or f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        return name
+
+    def apply(self, operator: str, *inputs: str, name: str = "", **attributes: Any) -> str:
+        name = name or f"{operator.lower()}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
+        return name
+
+    def length(self, x: str) -> str:
+        """Of each row. Opset 18 made the axes an input."""
+        if self.opset >= 18:
+            return self.apply("ReduceL2", x, self.constant([1], dtype=np.int64), keepdims=0)
+        return self.apply("ReduceL2", x, axes=[1], keepdims=0)
+
+    def embed(self, model: onnx.ModelProto, x: str, name: str = "") -> str:
+        graph = compose.add_prefix(model, f"part{len(self.nodes)}/").graph
+        self.apply("Identity", x, name=graph.input[0].name)
+        self.nodes += graph.node
+        self.constants += graph.initializer
+        return self.apply("Identity", graph.output[0].name, name=name)
+
+    def model(self, features: int, outputs: dict[str, int]) -> onnx.ModelProto:
+        """`outputs` has the element type of each, which holds one value a row."""
+        graph = helper.make_graph(
+            self.nodes,
+            "npopt detector",
+            [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", features])],
+            [helper.make_tensor_value_info(name, kind, ["rows"]) for name, kind in outputs.items()],
+            self.constants,
+        )
+        opsets = [helper.make_opsetid("", self.opset)]
+        return helper.make_model(graph, producer_name="npopt", opset_imports=opsets, ir_version=self._ir_version)
+
+
+class GraphScorer:
+    """Runs a graph's first output on one thread, on as many rows at once as stay in the cache."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 4
+        self.session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+        self._input, self._output = self.session.get_inputs()[0].name, self.session.get_outputs()[0].name
+        self._width = max((size for constant in model.graph.initializer for size in constant.dims), default=1)
+        self._is_mlp = opset_of(model) == OPSET
+
+    def __call__(self, z: Array) -> Array:
+        z = z.astype(np.float32, copy=False)
+        # Any other network may hold its widest layer for every sample. A quarter of that keeps batches useful.
+        width = self._width if self._is_mlp else -(-self._width * z.shape[1] // 4)
+        return np.concatenate([self.session.run([self._output], {self._input: z[p]})[0] for p in chunks(len(z), width)])

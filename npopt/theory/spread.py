@@ -1,0 +1,57 @@
+"""The analytic objective when the H1 rows of training are spread over a range of SNRs.
+
+A perfect network then learns the mean of the likelihood ratios over that range, and equations 8 to 19 apply to that.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from npopt.core.arrays import Array
+from npopt.core.intervals import Estimate
+from npopt.theory.optimum import ExactOptimum, Optimum
+
+# Enough for the narrowest peak, which is that of 4,096 samples, across the widest spread.
+NODES = 256
+
+
+@cache
+def _rule() -> tuple[Array, Array]:
+    nodes, weights = special.roots_legendre(NODES)
+    return nodes, weights
+
+
+class SpreadOptimum(Optimum):
+    """With a closed form, every SNR's ratio rises with one statistic, so their mean has the same detector.
+
+    Without one, the mean ratio is another detector for every centre and width, and the objective is left undefined.
+    """
+
+    def __init__(self, single: Optimum, spread_db: float) -> None:
+        nodes, weights = _rule()
+        self._single, self._offsets_db, self._log_weights = single, nodes * spread_db / 2, np.log(weights / 2)
+
+    def _snrs_db(self, tsnr_db: ArrayLike) -> Array:
+        return np.asarray(tsnr_db, dtype=float)[..., None] + self._offsets_db
+
+    def _log_terms(self, tsnr_db: ArrayLike) -> Array:
+        if not isinstance(self._single, ExactOptimum):
+            return np.full_like(self._snrs_db(tsnr_db), np.nan)
+        return np.asarray(self._single.log_eta_cv(self._snrs_db(tsnr_db)) + self._log_weights)
+
+    def log_eta_cv(self, tsnr_db: ArrayLike) -> Array:
+        return np.asarray(special.logsumexp(self._log_terms(tsnr_db), axis=-1))
+
+    def log_density(self, tsnr_db: ArrayLike) -> Array:
+        """The slope of the log of a mean is the mean of the slopes, by each term's share. Density is one over slope."""
+        log_shares = self._log_terms(tsnr_db) - self.log_eta_cv(tsnr_db)[..., None]
+        return np.asarray(-special.logsumexp(log_shares - self._single.log_density(self._snrs_db(tsnr_db)), axis=-1))
+
+    def pd(self, snr_db: float) -> Estimate:
+        return self._single.pd(snr_db)
+
+
+def spread_over(optimum: Optimum, spread_db: float) -> Optimum:
+    return SpreadOptimum(optimum, spread_db) if spread_db else optimum

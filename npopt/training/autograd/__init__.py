@@ -1,0 +1,1 @@
+"""Any torch module, trained by autograd under a Lightning Trainer."""

@@ -1,0 +1,73 @@
+"""Train copies of one small module at several points at once, through `torch.func.vmap`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+
+from npopt.training.autograd.batches import Batches
+from npopt.training.autograd.single import adam_in_one_cycle
+from npopt.training.loss import Loss
+from npopt.training.schedule import CURVE_POINTS
+from npopt.training.trainer import trainer_on
+
+
+class Ensemble(pl.LightningModule):
+    """One row of `values` holds a member's parameters, divided by its learning rate.
+
+    Its loss is divided by that too. Adam then sees the member's own gradients, and at a rate of 1 it moves each
+    member as its own rate would, so one optimiser step serves them all.
+    """
+
+    rates: Tensor
+    offsets: Tensor
+
+    def __init__(self, module: nn.Module, batches: Batches, offsets: Sequence[float], device: str) -> None:
+        super().__init__()
+        settings, points = batches.settings, batches.points
+        # In a tuple, or its own parameters would be trained too.
+        self._template, self._steps = (module.to(device),), settings.training.steps
+        self._loss = Loss(settings, points, device)
+        trained = {name: value for name, value in module.named_parameters() if value.requires_grad}
+        self._shapes = {name: value.shape for name, value in trained.items()}
+        rates = [point.learning_rate or settings.training.learning_rate for point in points]
+        self.register_buffer("rates", torch.tensor(rates, device=device)[:, None])
+        self.register_buffer("offsets", torch.tensor(offsets, device=device)[:, None])
+        self.values = nn.Parameter(nn.utils.parameters_to_vector(trained.values()).detach() / self.rates)
+        self._running = {name: torch.stack([value] * len(points)) for name, value in module.named_buffers()}
+        self.losses: list[Tensor] = []
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The module's parameters and buffers, with the members on the first axis."""
+        pieces = (self.values * self.rates).split([shape.numel() for shape in self._shapes.values()], dim=1)
+        named = zip(self._shapes.items(), pieces, strict=True)
+        return {name: piece.reshape(len(piece), *shape) for (name, shape), piece in named} | self._running
+
+    def _member(self, tensors: dict[str, Tensor], rows: Tensor) -> Tensor:
+        scores: Tensor = torch.func.functional_call(self._template[0], tensors, (rows,))
+        return scores.reshape(-1)
+
+    def training_step(self, batch: Sequence[Tensor]) -> Tensor:
+        rows, *others = batch
+        # Members share their dropout masks, as they do every other draw.
+        scores = torch.func.vmap(self._member, randomness="same")(self.tensors(), rows)
+        losses = self._loss(scores + self.offsets, *others)
+        self.losses.append(losses.detach())
+        return (losses / self.rates[:, 0]).sum()
+
+    def configure_optimizers(self) -> Any:
+        return adam_in_one_cycle([self.values], 1.0, self._steps)
+
+
+def fit_together(
+    module: nn.Module, batches: Batches, offsets: Sequence[float], device: str
+) -> list[tuple[dict[str, Tensor], tuple[float, ...]]]:
+    """Each point's parameters and buffers, and its loss curve."""
+    ensemble = Ensemble(module, batches, offsets, device)
+    trainer_on(device, max_epochs=1, barebones=True).fit(ensemble, iter(batches))
+    epochs = torch.stack(ensemble.losses).split(-(-len(ensemble.losses) // CURVE_POINTS))
+    curves = torch.stack([epoch.mean(dim=0) for epoch in epochs], dim=1).tolist()
+    tensors = ensemble.cpu().tensors()
+    return [({name: value[at].detach() for name, value in tensors.items()}, tuple(c)) for at, c in enumerate(curves)]

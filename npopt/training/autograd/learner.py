@@ -1,0 +1,108 @@
+"""The learner of the user's own modules."""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from torch import nn
+
+from npopt.core.arrays import Array, chunks
+from npopt.core.errors import InputError
+from npopt.core.users_code import users_code
+from npopt.measurement.roc import Scorer
+from npopt.scenarios.base import Scenario
+from npopt.settings.space import Point
+from npopt.training.autograd.batches import Batches
+from npopt.training.autograd.building import Scaled, build
+from npopt.training.autograd.ensemble import fit_together
+from npopt.training.autograd.single import defines, fit_alone
+from npopt.training.learner import Learner
+from npopt.training.loss import prior_score
+from npopt.training.network import NonFiniteOutputError, Trained
+
+if TYPE_CHECKING:
+    import onnx
+
+# A guess at a module's activations for each input, from which a batch is sized to stay in the cache.
+VALUES_PER_FEATURE = 8
+EXPORT_CHECK_ROWS = 64
+
+
+@contextmanager
+def _random_state_kept() -> Iterator[None]:
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count() * torch.cuda.is_initialized())):
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
+
+
+class ModuleLearner(Learner):
+    """Several points given at once are stacked, so the caller gives several only where `rehearsal` allows it."""
+
+    def train(
+        self, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int], device: str
+    ) -> list[list[Trained]]:
+        by_seed = [self._train(scenario, points, seed, device) for seed in seeds]
+        return [list(row) for row in zip(*by_seed, strict=True)]
+
+    def _train(self, scenario: Scenario, points: Sequence[Point], seed: int, device: str) -> list[Trained]:
+        try:
+            module = build(self.settings.network_at(points[0]), scenario.features, seed)
+        except InputError as refusal:
+            # The corners of the space were built before the study began, so this is one unlucky set of options.
+            return [Trained(point, {}, fault=str(refusal).partition("\n")[0]) for point in points]
+        batches = Batches(self.settings, scenario, points, seed)
+        # A loss of the user's own sees the module's scores as they are.
+        offsets = [0.0 if defines(module, "training_step") else prior_score(self.settings, p) for p in points]
+
+        def snapshot(at: int, losses: tuple[float, ...]) -> Trained:
+            whole = Scaled(module, torch.tensor(batches.input_scales[at]), offsets[at]).state_dict()
+            arrays = {name: value.cpu().numpy().copy() for name, value in whole.items() if torch.is_tensor(value)}
+            return Trained(points[at], arrays | {"seed": np.array(seed)}, losses)
+
+        if len(points) == 1:
+            return [snapshot(0, fit_alone(module, batches, offsets[0], self.hooks, device))]
+        trained = []
+        with users_code(f"Training {type(module).__name__}"):
+            members = fit_together(module, batches, offsets, device)
+        for at, (tensors, losses) in enumerate(members):
+            module.load_state_dict(tensors, strict=False)
+            trained.append(snapshot(at, losses))
+        return trained
+
+    def module(self, network: Trained) -> nn.Module:
+        """It is built from its own seed again, which restores any random tensor that it does not register."""
+        tensors = {name: torch.from_numpy(np.array(array)) for name, array in network.state.items()}
+        seed, scale = int(tensors.pop("seed")), tensors["input_scale"]
+        with _random_state_kept():
+            whole = Scaled(build(self.settings.network_at(network.point), len(scale), seed), scale)
+        with users_code(f"Loading the weights of {self.settings.network.class_name}"):
+            whole.load_state_dict(whole.state_dict() | tensors)
+        return whole.eval()
+
+    def scorer(self, network: Trained, device: str = "cpu") -> Scorer:
+        module, name = self.module(network).to(device), self.settings.network.class_name
+
+        @torch.no_grad()
+        def score(z: Array) -> Array:
+            rows = torch.as_tensor(z, dtype=torch.float32, device=device)
+            with users_code(f"Scoring with {name}"):
+                scores = torch.cat([module(rows[piece]) for piece in chunks(len(z), VALUES_PER_FEATURE * z.shape[1])])
+            if not scores.isfinite().all():
+                raise NonFiniteOutputError
+            return np.asarray(scores.cpu().numpy())
+
+        return score
+
+    def graph(self, network: Trained) -> "onnx.ModelProto":
+        from npopt.training.autograd.exporting import export
+
+        scale = torch.from_numpy(np.array(network.state["input_scale"]))
+        rows = torch.randn(EXPORT_CHECK_ROWS, len(scale), generator=torch.Generator().manual_seed(0)) / scale
+        return export(self.module(network), rows, self.settings.network.class_name)

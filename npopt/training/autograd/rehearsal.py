@@ -1,0 +1,120 @@
+"""Try the user's module before a study spends time on it, and find how many of it train well together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.users_code import users_code
+from npopt.measurement.user_scorer import user_scorer
+from npopt.scenarios import build_scenario
+from npopt.scenarios.base import linear
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+from npopt.training.autograd.building import build
+from npopt.training.autograd.learner import ModuleLearner
+from npopt.training.autograd.single import defines
+from npopt.training.hooks import Hooks
+
+STEPS = 3
+MOST_MEMBERS, STACK_BYTES = 8, 6_000_000
+_SQUASHES = ("SigmoidBackward", "SoftmaxBackward")
+_RESHAPES = ("ViewBackward", "SqueezeBackward", "SelectBackward", "SliceBackward", "ReshapeAliasBackward")
+
+
+def _brief(settings: Settings) -> ModuleLearner:
+    return ModuleLearner(settings.training_with(steps=STEPS, samples=None), Hooks(is_rehearsal=True))
+
+
+def _check_trainable(module: nn.Module, settings: Settings, features: int) -> None:
+    name = settings.network.class_name
+    with users_code(f"{name}, in training mode,"):
+        scores = module(torch.randn(settings.training.batch_size, features))
+    if not scores.requires_grad:
+        raise InputError(
+            f"The scores of {name} depend on no parameter that can be trained. Keep its layers in attributes or an "
+            "nn.ModuleList, and do not detach them. `npopt.evaluate` measures a detector that needs no training."
+        )
+    last = scores.grad_fn
+    while last and last.name().startswith(_RESHAPES):
+        last = last.next_functions[0][0]
+    if last and last.name().startswith(_SQUASHES):
+        raise InputError(
+            f"{name} ends in a sigmoid or softmax, whose high scores would all round to 1. Return the logit, and set "
+            'network.output = "bounded" or training.loss = "cross-entropy".'
+        )
+    for key, hook in (
+        ("learning_rate", "configure_optimizers"),
+        ("loss", "training_step"),
+        ("output", "training_step"),
+    ):
+        if key in settings.space.searched() and defines(module, hook):
+            raise InputError(
+                f"space.{key} would change nothing, since {name} has its own {hook}. Search it in [space.options]."
+            )
+
+
+def rehearse(job: tuple[Settings, Sequence[Point]], device: str) -> str | None:
+    """Refuse a module that cannot be built, trained or measured at these points.
+
+    Returns why it cannot become a detector, if it cannot. A study of it can still give a verdict.
+    """
+    settings, points = job
+    scenario = build_scenario(settings.scenario)
+    for point in points:
+        _check_trainable(build(settings.network_at(point), scenario.features, 0), settings, scenario.features)
+    learner = _brief(settings)
+    ((network,),) = learner.train(scenario, points[:1], [0], device)
+    if not network.is_finite():
+        return None
+    with user_scorer(learner.module(network), scenario, float(linear(points[0].tsnr_db))):
+        pass
+    try:
+        learner.graph(network)
+    except NpoptError as fault:
+        return str(fault)
+    return None
+
+
+def stack_size(job: tuple[Settings, Sequence[Point]], device: str) -> int:
+    """How many points to train at once. The rule looks at sizes and never at a clock, so results can be repeated."""
+    settings, points = job
+    scenario, size = build_scenario(settings.scenario), MOST_MEMBERS
+    for point in points:
+        module = build(settings.network_at(point), scenario.features, 0)
+        # Hooks need a Trainer of their own. vmap makes convolutions grouped ones, which are slow.
+        if settings.training.callbacks or isinstance(module, pl.LightningModule) or _convolves(module):
+            return 1
+        size = min(size, STACK_BYTES // _saved_bytes(module, settings.training.batch_size, scenario.features))
+    if size < 2:
+        return 1
+    try:
+        for point in points:
+            together = _brief(settings).train(scenario, [point, point], [0], device)[1][0]
+            alone = _brief(settings).train(scenario, [point], [0], device)[0][0]
+            # A module may keep state where vmap cannot see it.
+            if not np.allclose(together.losses, alone.losses, rtol=1e-3):
+                return 1
+    except InputError:
+        return 1
+    return 1 << size.bit_length() - 1
+
+
+def _convolves(module: nn.Module) -> bool:
+    return any(isinstance(part, nn.modules.conv._ConvNd | nn.RNNBase) for part in module.modules())
+
+
+def _saved_bytes(module: nn.Module, rows: int, features: int) -> int:
+    """What one step keeps for its backward pass."""
+    sizes: dict[int, int] = {}
+
+    def note(tensor: Tensor) -> Tensor:
+        sizes[tensor.data_ptr()] = tensor.nbytes
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        module(torch.randn(rows, features))
+    return max(sum(sizes.values()), 1)

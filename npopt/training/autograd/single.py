@@ -1,0 +1,143 @@
+"""Train one module under an ordinary Trainer, with the user's own hooks and callbacks."""
+
+import copy
+import statistics
+from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
+from torch import Tensor, nn
+
+from npopt.core.users_code import users_code
+from npopt.training.autograd.batches import Batches
+from npopt.training.hooks import Hooks, network_name
+from npopt.training.loss import Loss
+from npopt.training.schedule import CURVE_POINTS, one_cycle
+from npopt.training.trainer import trainer_on
+
+BATCH_ADVICE = "A batch is (rows, targets), and with the weighted prior (rows, targets, weights)."
+
+
+def adam_in_one_cycle(parameters: Sequence[nn.Parameter], peak_rate: float, steps: int) -> Any:
+    """As `configure_optimizers` returns it."""
+    adam = torch.optim.Adam(parameters, peak_rate, fused=all(each.is_floating_point() for each in parameters))
+    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: one_cycle(step, steps))
+    return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+
+class Recipe(pl.LightningModule):
+    """npopt's loss and optimiser, for whatever a module does not define itself."""
+
+    npopt_batches: Batches
+    npopt_loss: Loss
+    npopt_offset: float
+
+    def _loss_on(self, batch: Sequence[Tensor]) -> Tensor:
+        rows, *others = batch
+        return self.npopt_loss(self(rows).reshape(1, -1) + self.npopt_offset, *(each[None] for each in others))[0]
+
+    def training_step(self, batch: Sequence[Tensor], batch_idx: int) -> Tensor:
+        loss = self._loss_on(batch)
+        if not self.trainer.barebones:
+            self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch[0]))
+        return loss
+
+    def validation_step(self, batch: Sequence[Tensor], batch_idx: int) -> None:
+        self.log("val_loss", self._loss_on(batch), batch_size=len(batch[0]))
+
+    def configure_optimizers(self) -> Any:
+        training, (point,) = self.npopt_batches.settings.training, self.npopt_batches.points
+        return adam_in_one_cycle(list(self.parameters()), point.learning_rate or training.learning_rate, training.steps)
+
+
+class Trainee(Recipe):
+    """A plain module, made a LightningModule."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, rows: Tensor) -> Any:
+        return self.network(rows)
+
+
+def defines(module: nn.Module, hook: str) -> bool:
+    """Whether this is a LightningModule with a `hook` of its own."""
+    inherited = (getattr(pl.LightningModule, hook), getattr(Recipe, hook))
+    return isinstance(module, pl.LightningModule) and getattr(type(module), hook) not in inherited
+
+
+class _Epochs:
+    """One stream of batches, which Lightning reads as epochs of equal length."""
+
+    def __init__(self, stream: Iterator[tuple[Tensor, ...]], length: int) -> None:
+        self._stream, self._length = stream, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[list[Tensor]]:
+        for batch in islice(self._stream, self._length):
+            yield [each[0] for each in batch]
+
+
+class _Witness(pl.Callback):
+    """Keeps the loss curve, and puts into each checkpoint what is needed to use it."""
+
+    def __init__(self, facts: dict[str, Any]) -> None:
+        self._facts = facts
+        self.losses: list[list[Tensor]] = []
+
+    def on_train_epoch_start(self, *_: Any) -> None:
+        self.losses.append([])
+
+    def on_train_batch_end(self, _trainer: Any, _module: Any, outputs: Any, *_: Any) -> None:
+        if outputs and "loss" in outputs:
+            self.losses[-1].append(outputs["loss"])
+
+    def on_save_checkpoint(self, _trainer: Any, _module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["npopt"] = self._facts
+
+
+def fit_alone(module: nn.Module, batches: Batches, offset: float, hooks: Hooks, device: str) -> tuple[float, ...]:
+    """Train the module in place, with `offset` added to its scores. Returns the mean loss of each epoch."""
+    (point,), steps, kind = batches.points, batches.settings.training.steps, type(module)
+    name = network_name(point, batches.seed)
+    facts = {"point": point.parameters(), "seed": batches.seed, "score_offset": offset}
+    witness = _Witness(facts | {"input_scale": torch.tensor(batches.input_scales[0], dtype=torch.float32)})
+    with users_code(f"Training {kind.__name__}", BATCH_ADVICE * defines(module, "training_step")):
+        is_watched = bool(hooks.callbacks) or isinstance(module, pl.LightningModule)
+        if isinstance(module, pl.LightningModule):
+            # The user's own object is trained, so that its hooks run and its class can load the checkpoints.
+            module.__class__ = type(kind.__name__, (kind, Recipe), {})
+        trainee: Any = module if isinstance(module, Recipe) else Trainee(module)
+        trainee.npopt_batches, trainee.npopt_offset = batches, offset
+        trainee.npopt_loss = Loss(batches.settings, batches.points, device)
+        trainee.point, trainee.seed = getattr(trainee, "point", point), getattr(trainee, "seed", batches.seed)
+        own = [] if hooks.is_rehearsal else trainee.configure_callbacks()
+        callbacks = [*copy.deepcopy(hooks.callbacks), *(own if isinstance(own, Sequence) else [own] if own else [])]
+        trainee.configure_callbacks = list
+        for callback in callbacks:
+            if isinstance(callback, ModelCheckpoint) and callback.dirpath:
+                callback.dirpath = Path(callback.dirpath, name)
+        watching = {
+            "logger": False,
+            "enable_progress_bar": False,
+            "enable_model_summary": False,
+            "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
+            "num_sanity_val_steps": 0,
+            "default_root_dir": hooks.folder and hooks.folder / name,
+        }
+        validates = bool(callbacks) or defines(module, "validation_step")
+        options = watching if is_watched else {"barebones": True}
+        trainer = trainer_on(
+            device, max_steps=steps, max_epochs=CURVE_POINTS, callbacks=[witness, *callbacks], **options
+        )
+        held_out = batches.validation() if validates else []
+        validation = _Epochs(cycle(held_out), len(held_out)) if validates else None
+        trainer.fit(trainee, _Epochs(iter(batches), -(-steps // CURVE_POINTS)), validation)
+    return tuple(statistics.fmean(map(float, epoch)) for epoch in witness.losses if epoch)

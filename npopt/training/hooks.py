@@ -1,0 +1,28 @@
+"""The objects that a caller lends to training. They reach the workers, but never the record."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from npopt.settings.space import Point
+
+
+@dataclass(frozen=True)
+class Hooks:
+    """Each network gets a copy of the Lightning `callbacks`, and a folder of its own under `folder`.
+
+    A rehearsal runs no callbacks, not even the module's own.
+    """
+
+    callbacks: tuple[Any, ...] = ()
+    folder: Path | None = None
+    is_rehearsal: bool = False
+
+
+def network_name(point: Point, seed: int) -> str:
+    """A name for one network's folder, which shows its parameters and differs from every other's."""
+    shown = (f"{k}={v:.4g}" if isinstance(v, float) else f"{k}={v}" for k, v in point.parameters().items())
+    readable = re.sub(r"[^\w=,.+-]+", "_", ",".join(shown))[:150]
+    return f"{readable},seed={seed},{hashlib.sha256(point.model_dump_json().encode()).hexdigest()[:6]}"

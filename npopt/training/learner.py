@@ -1,0 +1,51 @@
+"""What npopt needs from a kind of network. Nothing above this layer knows what the network is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from npopt.measurement.roc import Scorer
+from npopt.scenarios.base import Scenario
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+from npopt.training.hooks import Hooks
+from npopt.training.network import Trained
+
+if TYPE_CHECKING:
+    import onnx
+    import torch
+
+
+class Learner(ABC):
+    """A network maps [rows, features] in the scenario's units to [rows] of scores, before any squashing."""
+
+    def __init__(self, settings: Settings, hooks: Hooks) -> None:
+        self.settings, self.hooks = settings, hooks
+
+    @abstractmethod
+    def train(
+        self, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int], device: str
+    ) -> list[list[Trained]]:
+        """By point, then by seed. The points share a shape and a loss. The same call gives the same networks."""
+
+    @abstractmethod
+    def scorer(self, network: Trained, device: str = "cpu") -> Scorer:
+        """It raises NonFiniteOutputError rather than return such a score."""
+
+    @abstractmethod
+    def module(self, network: Trained) -> "torch.nn.Module":
+        """In eval mode. Making it leaves the caller's random state alone."""
+
+    @abstractmethod
+    def graph(self, network: Trained) -> "onnx.ModelProto":
+        """With one input and one output, for any number of rows."""
+
+
+def learner_for(settings: Settings, hooks: Hooks | None = None) -> Learner:
+    if settings.network.class_path:
+        from npopt.training.autograd.learner import ModuleLearner
+
+        return ModuleLearner(settings, hooks or Hooks())
+    from npopt.training.mlp.learner import MlpLearner
+
+    return MlpLearner(settings, hooks or Hooks())

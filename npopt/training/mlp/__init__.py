@@ -1,0 +1,1 @@
+"""The built-in multilayer perceptrons, many of which train as one stack."""

@@ -1,0 +1,46 @@
+"""The weights of a multilayer perceptron, and its forward pass."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from npopt.core.arrays import Array
+from npopt.training.network import State
+
+Values = TypeVar("Values")
+Layer = TypeVar("Layer")
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each layer is [inputs + 1, outputs], its last row being the bias. Inputs are in the scenario's units.
+
+    The last layer gives the score, which is the output before any squashing.
+    """
+
+    layers: tuple[Array, ...]
+    activation: str
+
+    @classmethod
+    def of(cls, state: State) -> "Weights":
+        return cls(tuple(state[f"arr_{depth}"] for depth in range(len(state) - 1)), str(state["activation"]))
+
+    @property
+    def state(self) -> State:
+        return {f"arr_{depth}": layer for depth, layer in enumerate(self.layers)} | {
+            "activation": np.array(self.activation)
+        }
+
+    def are_finite(self) -> bool:
+        return all(np.isfinite(layer).all() for layer in self.layers)
+
+
+def forward(
+    x: Values, layers: Iterable[Layer], affine: Callable[[Values, Layer], Values], activate: Callable[[Values], Values]
+) -> Values:
+    """The forward pass, on whatever stands for the values: tensors, or the nodes of a graph."""
+    for depth, layer in enumerate(layers):
+        x = affine(activate(x) if depth else x, layer)
+    return x

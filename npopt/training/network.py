@@ -1,0 +1,27 @@
+"""A trained network as plain arrays, which can be stored and sent without torch or pickles."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from npopt.core.arrays import Array
+from npopt.settings.space import Point
+
+State = dict[str, Array]
+"""Only the learner that made it knows what the arrays mean."""
+
+
+class Trained(NamedTuple):
+    """`losses` is the mean loss over each stretch of training. `fault` says why there is no network, if so."""
+
+    point: Point
+    state: State
+    losses: tuple[float, ...] = ()
+    fault: str | None = None
+
+    def is_finite(self) -> bool:
+        return all(np.isfinite(array).all() for array in self.state.values() if array.dtype.kind in "fc")
+
+
+class NonFiniteOutputError(ArithmeticError):
+    pass
