@@ -20,6 +20,7 @@ from npopt.training.autograd.single import defines
 from npopt.training.hooks import Hooks
 
 STEPS = 3
+# Stacking shares the cost of Lightning and of each call into torch, until the activations outgrow the cache.
 MOST_MEMBERS, STACK_BYTES = 8, 6_000_000
 _SQUASHES = ("SigmoidBackward", "SoftmaxBackward")
 _RESHAPES = ("ViewBackward", "SqueezeBackward", "SelectBackward", "SliceBackward", "ReshapeAliasBackward")

@@ -123,7 +123,7 @@ def fit_alone(module: nn.Module, batches: Batches, offset: float, hooks: Hooks, 
         trainee.configure_callbacks = list
         for callback in callbacks:
             if isinstance(callback, ModelCheckpoint) and callback.dirpath:
-                callback.dirpath = Path(callback.dirpath, name)
+                callback.dirpath = str(Path(callback.dirpath, name))
         watching = {
             "logger": False,
             "enable_progress_bar": False,
