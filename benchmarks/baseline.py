@@ -32,7 +32,7 @@ from npopt.settings.reading import load_study, parse_override
 from npopt.study.preparation import exact_problem
 from npopt.study.search_space import from_unit
 from npopt.theory.objective import objective_at
-from npopt.training.mlp.block import initial_layers
+from npopt.training.mlp.initial import initial_layers
 from npopt.training.mlp.module import ACTIVATIONS
 
 TRACKING_URI = "sqlite:///baseline.db"

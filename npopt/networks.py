@@ -9,8 +9,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from npopt.training.mlp.activations import RULES
-from npopt.training.mlp.block import OUTPUT_WEIGHT_SCALE
+from npopt.training.mlp.initial import INITIAL_BIASES, OUTPUT_WEIGHT_SCALE
 from npopt.training.mlp.module import ACTIVATIONS
 
 
@@ -31,7 +30,7 @@ class Mlp(nn.Sequential):
         super().__init__()
         for inputs, outputs in pairwise((features, *hidden)):
             self.extend([layer := nn.Linear(inputs, outputs), ACTIVATIONS[activation]()])
-            nn.init.constant_(layer.bias, RULES[activation].initial_bias)
+            nn.init.constant_(layer.bias, INITIAL_BIASES[activation])
         self.append(last := nn.Linear((features, *hidden)[-1], 1))
         last.weight.data *= OUTPUT_WEIGHT_SCALE
         nn.init.zeros_(last.bias)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from npopt.execution.workers import Hardware, Workers
 from npopt.settings.space import Point
-from npopt.training.sizing import block_points, member_bytes, step_bytes
+from npopt.training.sizing import member_bytes, step_bytes
 from npopt.trials.problem import Problem, StackJob
 from npopt.trials.results import Outcome
 
@@ -41,13 +41,11 @@ def cut(
         elif settings.training.callbacks:
             size = seeds_together = 1
         elif hardware.device == "cpu":
-            # Whole blocks, so a network has the same neighbours and rounding on any number of workers.
-            unit = block_points(settings, sample, features)
             even_share = len(group) / (workers // math.gcd(workers, len(seeds)))
             ample = AMPLE_WORK_BYTES / (step_bytes(settings, sample, features) * settings.training.steps)
             # Each worker's share is cut into equal stacks, so that none is left waiting for another.
             wanted = even_share / math.ceil(even_share / min(ample, MOST_CPU_POINTS))
-            size = unit * max(min(math.ceil(wanted / unit), fitting // unit), 1)
+            size = min(math.ceil(wanted), fitting)
             seeds_together = 1
         else:
             size = min(len(group), fitting, MOST_GPU_MEMBERS)
@@ -80,7 +78,7 @@ class Dispatcher:
     def one_of(
         self, points: Sequence[Point], at: int, seeds: Sequence[int], keep: bool = False, pilot: bool = False
     ) -> tuple[Outcome, ...]:
-        """One point as it trained among these. Its rounding can depend on its block, so its neighbours train too."""
+        """One point as it trained among these. Autograd's rounding can depend on its stack, so that trains too."""
         block = next(positions for positions, _ in self._cut(points, seeds[:1], len(points)) if at in positions)
         return self([points[position] for position in block], seeds, [points[at]] * keep, pilot)[block.index(at)]
 

@@ -20,8 +20,8 @@ SPREAD_CALLS = 32
 class Draws(NamedTuple):
     """A row is `noise`, plus `signal` times the point's amplitude when its uniform is under the H1 share.
 
-    The shapes are [steps, rows], [steps, features + 1, rows] and [steps, 1 or points, features + 1, rows].
-    The extra feature is always 1 in the sum, and carries the first layer's bias.
+    The shapes are [steps, rows], [steps, rows, features] and [1 or points, steps, rows, features].
+    All are contiguous float32.
     """
 
     uniforms: Array
@@ -73,11 +73,9 @@ class Source:
         stride = max(CHUNK_VALUES // (batch * max(self.scenario.features, 16)), 1)
         counts = [min(stride, total - start) for start in range(0, total, stride)]
         for uniforms, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
-            yield Draws(
-                uniforms.astype(np.float32).reshape(-1, batch),
-                _by_step(noise[None], batch, last=1.0)[:, 0],
-                _by_step(signal, batch, last=0.0),
-            )
+            shape = (-1, batch, noise.shape[-1])
+            arrays = uniforms.reshape(-1, batch), noise.reshape(shape), signal.reshape(len(signal), *shape)
+            yield Draws(*(np.ascontiguousarray(array, dtype=np.float32) for array in arrays))
 
     def _fresh(self, counts: list[int]) -> Iterator[tuple[Array, Array, Array]]:
         batch, rng = self.training.batch_size, generator(self.seed, "lots")
@@ -95,12 +93,3 @@ class Source:
             passes = [rng.permutation(size) for _ in range(len(queue), wanted, size)]
             rows, queue = np.split(np.concatenate([queue, *passes]) if passes else queue, [wanted])
             yield uniforms[rows], noise[rows], signal[:, rows]
-
-
-def _by_step(rows: Array, batch: int, last: float) -> Array:
-    """[points, steps × batch, features] to [steps, points, features + 1, batch]."""
-    points, count, features = rows.shape
-    arranged = np.empty((count // batch, points, features + 1, batch), dtype=np.float32)
-    arranged[:, :, :-1] = rows.reshape(points, -1, batch, features).transpose(1, 0, 3, 2)
-    arranged[:, :, -1] = last
-    return arranged

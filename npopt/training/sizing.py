@@ -3,9 +3,6 @@
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
-MOST_BLOCK_POINTS = 16
-CACHE_BYTES = 900_000
-
 
 def step_bytes(settings: Settings, point: Point, features: int) -> int:
     """The inputs and activations that one network passes over in each step."""
@@ -18,11 +15,3 @@ def member_bytes(settings: Settings, point: Point, features: int) -> int:
     # A user's scenario cannot share its H1 rows between points.
     own_rows = 4_000_000 + 12 * features * (settings.training.samples or 0) if settings.scenario.kind == "custom" else 0
     return 3 * step_bytes(settings, point, features) + 32 * weights + 600_000 + own_rows
-
-
-def block_points(settings: Settings, point: Point, features: int) -> int:
-    """How many networks step together on a CPU: as many as stay in one core's cache."""
-    size = MOST_BLOCK_POINTS
-    while size > 1 and size * step_bytes(settings, point, features) > CACHE_BYTES:
-        size //= 2
-    return size

@@ -11,15 +11,15 @@ from npopt.detector.graph import build_graph
 from npopt.detector.model import Detector
 from npopt.measurement.fading import fading_snr_db
 from npopt.measurement.roc import Threshold
-from npopt.training.mlp.activations import RULES
 from npopt.training.mlp.graph import as_graph
+from npopt.training.mlp.initial import INITIAL_BIASES
 from npopt.training.mlp.scorer import NetworkScorer
 from npopt.training.mlp.weights import Weights
 
 RNG = np.random.default_rng
 
 
-@pytest.mark.parametrize("activation", RULES)
+@pytest.mark.parametrize("activation", INITIAL_BIASES)
 def test_onnx_computes_what_torch_does(activation):
     layers = tuple(RNG(0).normal(0, 0.5, shape).astype(np.float32) for shape in ((5, 6), (7, 3), (4, 1)))
     z, weights = RNG(1).normal(0, 3, (50, 4)).astype(np.float32), Weights(layers, activation)

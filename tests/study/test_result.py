@@ -8,7 +8,7 @@ from driving import trials
 from scipy.stats import chi2
 
 import npopt
-from npopt.training.mlp.activations import RULES
+from npopt.training.mlp.initial import INITIAL_BIASES
 from npopt.training.mlp.module import as_module
 from npopt.training.mlp.scorer import NetworkScorer
 from npopt.training.mlp.weights import Weights
@@ -49,7 +49,7 @@ def test_a_sweep_loads_as_its_cells(finished_sweep):
     ]
 
 
-@pytest.mark.parametrize("activation", RULES)
+@pytest.mark.parametrize("activation", INITIAL_BIASES)
 def test_the_module_scores_as_the_measured_network_did(activation):
     rng, state = np.random.default_rng(0), torch.get_rng_state()
     weights = Weights(tuple(rng.normal(0, 0.5, s).astype(np.float32) for s in ((5, 6), (7, 3), (4, 1))), activation)

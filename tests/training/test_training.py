@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -11,9 +16,15 @@ from npopt.settings.reading import load_study
 from npopt.settings.space import Point
 from npopt.study.preparation import exact_problem
 from npopt.training.draws import Source
-from npopt.training.mlp.block import Block, initial_layers
+from npopt.training.learner import learner_for
+from npopt.training.mlp.initial import initial_layers
+from npopt.training.mlp.kernel.processor import FEATURES
+from npopt.training.mlp.members import Members
+from npopt.training.mlp.module import as_module
 from npopt.training.mlp.scorer import NetworkScorer
 from npopt.training.mlp.stack import Stack, train
+from npopt.training.mlp.weights import Weights
+from npopt.training.network import NonFiniteOutputError
 from npopt.trials.outcomes import run_stack
 from npopt.trials.problem import StackJob
 
@@ -28,25 +39,33 @@ def settings_with(**overrides):
     return load_study("paper", {key.replace("__", "."): value for key, value in overrides.items()}).cells[0].settings
 
 
+def scenario_of(settings):
+    return npopt.make_scenario(**settings.scenario.model_dump())
+
+
 def trained(settings, points, seeds, scenario=None):
-    scenario = scenario or npopt.make_scenario(**settings.scenario.model_dump())
-    return train(Stack(settings, scenario, points, seeds), "cpu")
+    scenario = scenario or scenario_of(settings)
+    return train(Stack(settings, scenario, points, seeds))
 
 
 def plain_torch(settings, point, seed):
-    """The same training by autograd and torch's own Adam and schedule, in float64."""
+    """The same training by autograd and torch's own Adam and schedule, in float64.
+
+    Returns the weights, the loss curve and the last gradients.
+    """
     training, network = settings.training, settings.network_at(point)
-    source = Source(settings, npopt.make_scenario(n=settings.scenario.n), [point], seed)
+    source = Source(settings, scenario_of(settings), [point], seed)
     scale = torch.tensor(source.input_scales()[0])
-    layers = initial_layers(settings, settings.scenario.n, point, seed)
+    layers = initial_layers(settings, len(scale), point, seed)
     layers = [torch.tensor(layer, dtype=torch.float64, requires_grad=True) for layer in layers]
     adam = torch.optim.Adam(layers)
     cycle = torch.optim.lr_scheduler.OneCycleLR(adam, training.learning_rate, training.steps, cycle_momentum=False)
     share, losses = 0.5 if training.prior == "weighted" else point.p_h1, []
     for draws in source.chunks():
-        for uniforms, noise, signal in zip(*map(torch.tensor, draws), strict=True):
+        for step in zip(draws.uniforms, draws.noise, draws.signal[0], strict=True):
+            uniforms, noise, signal = map(torch.tensor, step)
             labels = (uniforms < share).double()
-            values = (noise + labels * source.amplitudes[0] * signal[0])[:-1].T * scale
+            values = (noise + labels[:, None] * source.amplitudes[0] * signal) * scale
             for depth, layer in enumerate(layers):
                 values = (FUNCTIONS[network.activation](values) if depth else values) @ layer[:-1] + layer[-1]
             score = values[:, 0]
@@ -60,38 +79,119 @@ def plain_torch(settings, point, seed):
             adam.step()
             cycle.step()
             losses.append(loss.item())
+    gradients = [layer.grad.numpy() for layer in layers]
     layers = [layer.detach().numpy() for layer in layers]
     layers[0][:-1] *= scale.numpy()[:, None]
-    return layers, np.reshape(losses, (10, -1)).mean(axis=1)
+    return layers, np.reshape(losses, (min(len(losses), 10), -1)).mean(axis=1), gradients
 
 
-@pytest.mark.parametrize(
-    "options",
-    [
-        *({"network__activation": name, "network__hidden": [9, 7, 5]} for name in FUNCTIONS),
-        {},
-        {"network__hidden": []},
-        {"network__hidden": [128, 128]},
-        {"network__output": "bounded", "training__prior": "weighted"},
-        {"training__loss": "cross-entropy", "network__hidden": [8, 8]},
-        {"training__samples": 100},
-    ],
-    ids=str,
-)
+LOSSES = [
+    {},
+    {"training__prior": "weighted"},
+    {"network__output": "bounded"},
+    {"network__output": "bounded", "training__prior": "weighted"},
+    {"training__loss": "cross-entropy"},
+    {"training__loss": "cross-entropy", "training__prior": "weighted"},
+]
+OPTIONS = [
+    *({"network__activation": name, "network__hidden": [19, 7, 5], **loss} for name in FUNCTIONS for loss in LOSSES),
+    {},
+    {"network__hidden": []},
+    {"network__hidden": [1], "scenario__n": 1, "training__batch_size": 2},
+    {"network__hidden": [131, 83], "scenario__n": 70, "training__batch_size": 301},
+    {"training__samples": 100},
+    {"training__snr_spread_db": 6},
+]
+EXTREMES = [
+    {"network__hidden": [], "scenario__kind": "swerling", "scenario__case": 2, "scenario__n": 4096},
+    {"network__hidden": [3], "scenario__n": 4095},
+    {"network__hidden": [4096, 1, 4095], "network__activation": "gelu"},
+    {"network__hidden": [5] * 32, "network__activation": "softplus"},
+    {"training__batch_size": 65_535},
+]
+
+
+def small(steps, options):
+    return settings_with(**{"scenario__n": 5, "training__steps": steps, "training__batch_size": 45} | options)
+
+
+@pytest.mark.parametrize("options", OPTIONS + EXTREMES, ids=str)
+def test_the_kernels_gradients_are_those_of_autograd(options):
+    settings = small(1, options)
+    members = Members(settings, scenario_of(settings), POINTS[1:3], 8)
+    members.train(*members.source.chunks())
+    # After one step, Adam's mean is a tenth of the gradient.
+    found = members.layout.unpack(10 * members.moments[1])
+    for layer, expected in zip(found, plain_torch(settings, POINTS[2], 8)[2], strict=True):
+        assert np.abs(expected).max() > 0
+        np.testing.assert_allclose(layer, expected, atol=2e-5 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_a_stacked_member_trains_like_plain_torch(options):
-    settings = settings_with(scenario__n=5, training__steps=40, training__batch_size=48, **options)
+    settings = small(40, options)
     weights, curve = trained(settings, POINTS[:4], [7, 8])[2][1]
-    expected_layers, expected_curve = plain_torch(settings, POINTS[2], 8)
+    expected_layers, expected_curve, _ = plain_torch(settings, POINTS[2], 8)
     for layer, expected in zip(weights.layers, expected_layers, strict=True):
         np.testing.assert_allclose(layer, expected, atol=2e-4)  # float32 rounding; the weights move by 0.2
     np.testing.assert_allclose(curve, expected_curve, rtol=1e-3)
 
 
-def test_a_member_matches_the_same_network_trained_alone():
-    settings = settings_with(training__steps=300)
-    among, alone = trained(settings, POINTS, [1, 2])[8][1][0], trained(settings, POINTS[8:9], [2])[0][0][0]
-    for layer, expected in zip(among.layers, alone.layers, strict=True):
-        np.testing.assert_allclose(layer, expected, atol=1e-5)
+@pytest.mark.parametrize("loss", LOSSES[::3], ids=str)
+def test_the_path_of_a_gpu_trains_like_plain_torch(loss):
+    """It is run on the CPU, where the learner would not choose it."""
+    settings = small(40, {"network__hidden": [9, 7], **loss})
+    network = learner_for(settings)._together(npopt.make_scenario(n=5), POINTS[:4], 8, "cpu")[2]
+    expected_layers, expected_curve, _ = plain_torch(settings, POINTS[2], 8)
+    for layer, expected in zip(Weights.of(network.state).layers, expected_layers, strict=True):
+        np.testing.assert_allclose(layer, expected, atol=2e-4)
+    np.testing.assert_allclose(network.losses, expected_curve, rtol=1e-3)
+
+
+@pytest.mark.parametrize("activation", FUNCTIONS)
+def test_the_kernels_activations_hold_far_out_and_hide_no_nan(activation):
+    z = np.concatenate([np.linspace(-12, 12, 4001), -np.logspace(1, 15, 50), np.logspace(1, 15, 50)]).astype("f")
+    score = NetworkScorer(Weights((np.array([[1.0], [0.0]]),) * 2, activation))
+    np.testing.assert_allclose(score(z[:, None]), FUNCTIONS[activation](torch.tensor(z).double()), 5e-7, 5e-7)
+    with pytest.raises(NonFiniteOutputError):
+        score(np.array([[0.0], [np.nan]]))
+
+
+@pytest.mark.parametrize("units", [(1, 1), (37, 1), (5, 19, 1), (300, 131, 50, 1)], ids=str)
+def test_the_kernels_scores_are_torchs_wherever_a_row_stands(units):
+    rng = np.random.default_rng(0)
+    layers = [rng.normal(size=(inputs + 1, outputs)) / inputs**0.5 for inputs, outputs in pairwise(units)]
+    weights, z = Weights(tuple(layer.astype("f") for layer in layers), "tanh"), rng.normal(size=(units[0], 601)).T
+    score = NetworkScorer(weights)
+    np.testing.assert_allclose(score(z), as_module(weights).double()(torch.tensor(z)).detach(), atol=1e-5)
+    assert np.array_equal(score(z)[7:20], score(z[7:20]))
+    assert score(z[:0]).shape == (0,)
+    with pytest.raises(ValueError, match=f"rows, {units[0]}"):
+        score(z[:, 1:])
+
+
+@pytest.mark.parametrize(
+    ("name", "features"), [pytest.param("generic", "", marks=pytest.mark.slow), ("haswell", "+avx,+avx2,+fma")]
+)
+def test_narrower_vectors_give_the_same_answers(name, features):
+    if not set(filter(None, features.split(","))) <= set(FEATURES.split(",")):
+        pytest.skip(f"this processor cannot run code for {name}")
+    command = [sys.executable, "-m", "pytest", __file__, "-k", "kernels or stacked_member"]
+    run = subprocess.run(command, env=os.environ | {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features})
+    assert run.returncode == 0
+
+
+@pytest.mark.parametrize("is_generic", [False, True])
+def test_a_member_is_exactly_the_same_network_trained_alone(is_generic):
+    """A scenario of the user's own gives each point its own signal."""
+    settings, scenario = settings_with(training__steps=150), npopt.make_scenario(n=16)
+    scenario = UserScenario(scenario) if is_generic else scenario
+    among, alone = (
+        trained(settings, POINTS, [1, 2], scenario)[8][1],
+        trained(settings, POINTS[8:9], [2], scenario)[0][0],
+    )
+    assert all(map(np.array_equal, among[0].layers, alone[0].layers))
+    assert among[1] == alone[1]
 
 
 @pytest.mark.parametrize(("prior", "output", "generic"), [("sampled", "linear", False), ("weighted", "bounded", True)])
@@ -123,8 +223,9 @@ def test_a_trained_network_agrees_with_brute_force():
     assert np.ptp(measure(1e-6, 6.26).delta_pd_ci) / 2 <= 0.005
 
 
-def test_a_diverged_network_is_recorded_and_harms_no_neighbour():
-    problem = exact_problem(settings_with(scenario__n=4, training__steps=100, network__activation="relu"))
+@pytest.mark.parametrize(("activation", "hidden"), [("relu", [64]), ("gelu", [131, 7]), ("square", [5, 3])])
+def test_a_diverged_network_is_recorded_and_harms_no_neighbour(activation, hidden):
+    problem = exact_problem(small(100, {"network__activation": activation, "network__hidden": hidden}))
     calm, wild = (POINTS[1].but(learning_rate=rate) for rate in (0.01, 1e30))
     first, second = (run_stack(StackJob(problem, (calm, other, POINTS[3]), (5,)), "cpu") for other in (wild, POINTS[2]))
     assert "not finite" in first[1][0].diverged
@@ -153,16 +254,3 @@ def test_stacks_cover_every_network_once_and_never_mix_shapes(device, memory_byt
     pairs = sorted((at, seed) for group, seeds in stacks for at in group for seed in seeds)
     assert pairs == [(at, seed) for at in range(30) for seed in (1, 2, 3)]
     assert all(len({points[at].width for at in group}) == 1 for group, _ in stacks)
-
-
-@pytest.mark.parametrize("activation", FUNCTIONS)
-def test_a_training_step_keeps_every_tensor_on_its_device(activation):
-    """The meta device computes nothing, but refuses to mix with the CPU just as a GPU does."""
-    settings, device = settings_with(network__activation=activation, network__hidden=[8, 8]), torch.device("meta")
-    block = Block(settings, POINTS[:3], [1, 2], np.ones(3), np.ones((2, 3, 16)), device)
-    block.train(*(torch.empty(4, 2, *shape, device=device) for shape in ((256,), (17, 256), (1, 17, 256))))
-    assert [(layer.device, layer.shape) for layer in block.mlp.layers()] == [
-        (device, (6, 17, 8)),
-        (device, (6, 9, 8)),
-        (device, (6, 9, 1)),
-    ]

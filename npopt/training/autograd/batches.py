@@ -55,6 +55,6 @@ class Batches:
         for draws in source.chunks():
             uniforms, noise, signal = map(torch.from_numpy, draws)
             labels = (uniforms[:, None] < self.loss.h1_shares).float()
-            rows = torch.addcmul(noise[:, None], signal, (labels * amplitudes)[:, :, None])
-            parts = [rows[:, :, :-1].mT.contiguous().mul_(scales), self.loss.targets(labels)]
+            rows = torch.addcmul(noise[:, None], signal.transpose(0, 1), (labels * amplitudes)[..., None])
+            parts = [rows.contiguous().mul_(scales), self.loss.targets(labels)]
             yield from zip(*parts, *([self.loss.weights(labels)] if self.loss.is_weighted else []), strict=True)

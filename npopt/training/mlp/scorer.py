@@ -2,37 +2,37 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from npopt.core.arrays import Array, chunks
-from npopt.training.mlp.activations import RULES
-from npopt.training.mlp.matmul import fastest
-from npopt.training.mlp.weights import Weights, forward
+from npopt.training.mlp.kernel.activations import CODES
+from npopt.training.mlp.kernel.forward import score_rows
+from npopt.training.mlp.kernel.layout import Layout, aligned_zeros
+from npopt.training.mlp.module import as_module
+from npopt.training.mlp.weights import Weights
 from npopt.training.network import NonFiniteOutputError
 
 
-def _affine(values: Tensor, layer: tuple[Tensor, Tensor]) -> Tensor:
-    matrix, bias = layer
-    return fastest(torch.addmm, matrix, values.shape[1])(bias, matrix, values)
-
-
 class NetworkScorer:
-    def __init__(self, weights: Weights, device: str = "cpu") -> None:
-        layers = [torch.as_tensor(layer, device=device) for layer in weights.layers]
-        self._layers = [(layer[:-1].T, layer[-1:].T) for layer in layers]
-        self._activate = RULES[weights.activation].apply
-        self._device = device
-        # A GPU wants whole arrays; a CPU wants the widest layer's activations to stay in its cache.
-        self._width = max(layer.shape[1] for layer in layers) if device == "cpu" else 1
+    """By the kernel on a CPU, and by torch on any other device."""
 
-    @torch.inference_mode()
+    def __init__(self, weights: Weights, device: str = "cpu") -> None:
+        self._features, *hidden = (len(layer) - 1 for layer in weights.layers)
+        self._layout, self._activation = Layout(self._features, hidden), CODES[weights.activation]
+        self._parameters, self._device = self._layout.pack(weights.layers), device
+        self._module = None if device == "cpu" else as_module(weights).to(device)
+
     def __call__(self, z: Array) -> Array:
-        inputs = torch.as_tensor(z, dtype=torch.float32, device=self._device)
-        pieces = [
-            forward(inputs[piece].T, self._layers, _affine, lambda sums: self._activate(sums, sums))[0]
-            for piece in chunks(len(z), self._width)
-        ]
-        scores = torch.cat(pieces).cpu().numpy()
+        rows = np.require(z, np.float32, ("C", "A", "E"))
+        if rows.shape[1:] != (self._features,):
+            raise ValueError(f"This network scores [rows, {self._features}], not {list(rows.shape)}.")
+        if self._module is None:
+            layout, scores = self._layout, np.empty(len(rows), np.float32)
+            scratch = aligned_zeros(layout.scoring_scratch)
+            score_rows(layout.levels, layout.tile_rows, self._activation, self._parameters, scratch, rows, scores)
+        else:
+            with torch.inference_mode():
+                inputs = torch.as_tensor(rows, device=self._device)
+                scores = torch.cat([self._module(inputs[piece]) for piece in chunks(len(rows), 1)]).cpu().numpy()
         if not np.isfinite(scores).all():
             raise NonFiniteOutputError
         return scores

@@ -1,19 +1,15 @@
-"""The LightningModule that trains a stack of networks, and the Trainer that runs it."""
+"""The LightningModule that trains a stack of networks on a CPU, and the Trainer that runs it."""
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pytorch_lightning as pl
-import torch
-from torch import Tensor
 
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
-from npopt.training.draws import Source
-from npopt.training.mlp.block import Block
+from npopt.training.draws import Draws
+from npopt.training.mlp.members import Members
 from npopt.training.mlp.weights import Weights
-from npopt.training.sizing import block_points
 from npopt.training.trainer import trainer_on
 
 
@@ -26,47 +22,25 @@ class Stack(pl.LightningModule):
     def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int]) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.settings, self.points, self.seeds = settings, points, seeds
-        self.sources = [Source(settings, scenario, points, seed) for seed in seeds]
-        self.blocks: list[tuple[slice, Block]] = []
+        self.by_seed = [Members(settings, scenario, points, seed) for seed in seeds]
 
     def configure_optimizers(self) -> None:
-        """Each block steps its own optimiser."""
+        """The kernel holds the optimiser."""
 
-    def on_train_start(self) -> None:
-        scales = np.stack([source.input_scales() for source in self.sources])
-        size = len(self.points)
-        if self.device.type == "cpu":
-            size = block_points(self.settings, self.points[0], features=scales.shape[-1])
-        for start in range(0, len(self.points), size):
-            part = slice(start, start + size)
-            amplitudes = self.sources[0].amplitudes[part]
-            block = Block(self.settings, self.points[part], self.seeds, amplitudes, scales[:, part], self.device)
-            self.blocks.append((part, block))
+    def train_dataloader(self) -> Iterator[tuple[int, Draws]]:
+        for column, members in enumerate(self.by_seed):
+            for draws in members.source.chunks():
+                yield column, draws
 
-    def train_dataloader(self) -> Iterator[list[Tensor]]:
-        for draws in zip(*(source.chunks() for source in self.sources), strict=True):
-            yield [
-                torch.from_numpy(np.stack(arrays, axis=1) if len(arrays) > 1 else arrays[0][:, None])
-                for arrays in zip(*draws, strict=True)
-            ]
-
-    def training_step(self, batch: list[Tensor]) -> None:
-        uniforms, noise, signal = batch
-        with torch.inference_mode():
-            for part, block in self.blocks:
-                block.train(uniforms, noise, signal if signal.shape[2] == 1 else signal[:, :, part])
+    def training_step(self, batch: tuple[int, Draws]) -> None:
+        column, draws = batch
+        self.by_seed[column].train(draws)
 
     def results(self) -> list[list[tuple[Weights, list[float]]]]:
         """The weights and loss curve of each member, by point and then by seed."""
-        by_point = []
-        for _, block in self.blocks:
-            members = block.results()
-            points = len(members) // len(self.seeds)
-            by_point += [members[index::points] for index in range(points)]
-        return by_point
+        return [list(row) for row in zip(*(members.results() for members in self.by_seed), strict=True)]
 
 
-def train(stack: Stack, device: str) -> list[list[tuple[Weights, list[float]]]]:
-    trainer_on(device, max_epochs=1, barebones=True).fit(stack)
+def train(stack: Stack) -> list[list[tuple[Weights, list[float]]]]:
+    trainer_on("cpu", max_epochs=1, barebones=True).fit(stack)
     return stack.results()

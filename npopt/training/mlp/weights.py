@@ -1,6 +1,6 @@
 """The weights of a multilayer perceptron, and its forward pass."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -26,6 +26,13 @@ class Weights:
     @classmethod
     def of(cls, state: State) -> "Weights":
         return cls(tuple(state[f"arr_{depth}"] for depth in range(len(state) - 1)), str(state["activation"]))
+
+    @classmethod
+    def on_scaled_inputs(cls, layers: Sequence[Array], activation: str, input_scales: Array) -> "Weights":
+        """From layers that were trained on the inputs times these scales."""
+        with np.errstate(over="ignore"):
+            first = layers[0] * np.append(input_scales, 1).astype(np.float32)[:, None]
+        return cls((first, *layers[1:]), activation)
 
     @property
     def state(self) -> State:

@@ -1,0 +1,67 @@
+"""Compile the kernel once, and keep the result on disk."""
+
+import hashlib
+import pickle
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+
+from npopt.training.mlp.kernel.processor import FEATURES
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# With this error model, a division checks nothing.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """For a function that only compiled code calls."""
+    return cast(Function, numba.njit(**_INNER_OPTIONS)(function))
+
+
+def inlined(function: Function) -> Function:
+    """As `compiled`, for the body of a loop. LLVM does the inlining, far sooner than numba's own would."""
+    return cast(Function, numba.njit(forceinline=True, **_INNER_OPTIONS)(function))
+
+
+def entry(*argument_types: Any) -> Callable[[Function], Function]:
+    """For a function that Python calls. Its first call loads it from the cache, or compiles it."""
+
+    def decorate(function: Function) -> Function:
+        machine_code = cache(lambda: _load_or_compile(function, argument_types))
+        return cast(Function, wraps(function)(lambda *arguments: machine_code()(*arguments)))
+
+    return decorate
+
+
+def _fingerprint() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    return hashlib.sha256(b"".join([*sources, FEATURES.encode()])).hexdigest()[:16]
+
+
+def _load_or_compile(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
+    """numba keeps its cache in NUMBA_CACHE_DIR, beside the source, or in the user's cache: the first it can write to.
+
+    It writes by renaming, so workers may start together.
+    """
+    # numba names the cache's files after the function, and watches no source file but the function's own. This name
+    # covers the others, and keeps unlike processors that share a disk out of each other's files.
+    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    try:
+        dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
+        try:
+            dispatcher.compile(argument_types)
+        except (EOFError, pickle.UnpicklingError):
+            # This empties a damaged cache.
+            dispatcher.recompile()
+            dispatcher.compile(argument_types)
+    except (RuntimeError, OSError):
+        # No folder can be written to, or the disk is full.
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+        dispatcher.compile(argument_types)
+    dispatcher.disable_compile()
+    return dispatcher

@@ -1,0 +1,46 @@
+"""The forward pass, for training and for scoring."""
+
+import numba
+
+from npopt.core.arrays import Array
+from npopt.training.mlp.kernel.activations import activate
+from npopt.training.mlp.kernel.compiling import compiled, entry
+from npopt.training.mlp.kernel.layout import FLOATS_TYPE, LEVELS_TYPE, given_type
+from npopt.training.mlp.kernel.processor import LANES
+from npopt.training.mlp.kernel.products import multiply
+from npopt.training.mlp.kernel.vectors import Pointer, at, load, load_first, start_of, store, sum_of_lanes
+
+
+@compiled
+def forward(levels: Array, activation: int, parameters: Pointer, scratch: Pointer, rows: int, keep: bool) -> None:
+    """From a tile's inputs to its scores. The slopes are lost unless `keep` is set."""
+    for depth in range(1, len(levels)):
+        below, level = levels[depth - 1], levels[depth]
+        inputs, values = (at(scratch, below.values), below.stride, 1), at(scratch, level.values)
+        weights, biases = at(parameters, below.weights), (at(parameters, below.biases), 0)
+        multiply((rows, below.units, level.units), inputs, weights, biases, values, level.stride)
+        activate(activation, values, at(scratch, level.slopes) if keep else values, rows * level.stride)
+    last = levels[len(levels) - 1]
+    weights, bias, stride, units = at(parameters, last.weights), parameters[last.biases], last.stride, last.units
+    values = at(scratch, last.values)
+    for row in range(rows):
+        total, column = load(values, row * stride) * load(weights, 0), LANES
+        while column < units:
+            total = total + load(values, row * stride + column) * load(weights, column)
+            column += LANES
+        scratch[row] = sum_of_lanes(total) + bias
+
+
+@entry(LEVELS_TYPE, numba.intp, numba.intp, FLOATS_TYPE, FLOATS_TYPE, given_type(2), FLOATS_TYPE)
+def score_rows(
+    levels: Array, tile_rows: int, activation: int, parameters: Array, scratch: Array, z: Array, scores: Array
+) -> None:
+    features, stride, inputs = levels[0].units, levels[0].stride, at(start_of(scratch), levels[0].values)
+    for top in range(0, len(z), tile_rows):
+        rows, given = min(tile_rows, len(z) - top), at(start_of(z), top * features)
+        for row in range(rows):
+            for column in range(0, features, LANES):
+                store(inputs, row * stride + column, load_first(given, row * features + column, features - column))
+        forward(levels, activation, start_of(parameters), start_of(scratch), rows, False)
+        for row in range(rows):
+            scores[top + row] = scratch[row]

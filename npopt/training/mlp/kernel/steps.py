@@ -1,0 +1,147 @@
+"""Steps of training: from the draws to rows, through the loss, and on to Adam."""
+
+from typing import Any, TypeAlias
+
+import numba
+import numpy as np
+
+from npopt.core.arrays import Array
+from npopt.training.mlp.kernel.activations import sigmoid, softplus
+from npopt.training.mlp.kernel.backward import backward, turn_weights
+from npopt.training.mlp.kernel.compiling import compiled, entry
+from npopt.training.mlp.kernel.forward import forward
+from npopt.training.mlp.kernel.layout import FLOATS_TYPE, LEVELS_TYPE, given_type
+from npopt.training.mlp.kernel.processor import LANES
+from npopt.training.mlp.kernel.vectors import (
+    Pointer,
+    at,
+    first,
+    if_below,
+    load,
+    load_first,
+    spread,
+    sqrt,
+    start_of,
+    store,
+    sum_of_lanes,
+)
+
+# torch's defaults.
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+RECIPE = np.dtype(
+    [
+        *((name, np.float32) for name in ("amplitude", "h1_share", "h0_weight", "h1_weight", "t_h0", "span", "rate")),
+        *((name, np.bool_) for name in ("is_bounded", "is_cross_entropy")),
+    ],
+    align=True,
+)
+"""What one point makes of the draws. `rate` is the peak learning rate, and the others are as in `Loss`."""
+Recipe: TypeAlias = Any
+
+
+@compiled
+def _mix(
+    levels: Array, recipe: Recipe, scales: Pointer, draws: tuple[Pointer, ...], scratch: Pointer, rows: int
+) -> None:
+    """Make a tile's inputs."""
+    (uniforms, noise, signal), amplitude, h1_share = draws, recipe.amplitude, recipe.h1_share
+    features, stride, inputs = levels[0].units, levels[0].stride, at(scratch, levels[0].values)
+    whole, rest = features // LANES * LANES, features % LANES
+    for row in range(rows):
+        gain, source, column = if_below(uniforms[row], h1_share, amplitude, 0.0), row * features, 0
+        while column < whole:
+            mixed = load(noise, source + column) + gain * load(signal, source + column)
+            store(inputs, row * stride + column, mixed * load(scales, column))
+            column += LANES
+        if rest:
+            mixed = load_first(noise, source + whole, rest) + gain * load_first(signal, source + whole, rest)
+            store(inputs, row * stride + whole, mixed * load_first(scales, whole, rest))
+
+
+@compiled
+def _judge(recipe: Recipe, uniforms: Pointer, scores: Pointer, rows: int, batch_size: int) -> tuple[float, float]:
+    """Replace a tile's scores by ∂loss/∂score. Returns the sum of those, and the tile's share of the loss."""
+    errors = losses = spread(0.0)
+    h0_weight, h1_weight = recipe.h0_weight / batch_size, recipe.h1_weight / batch_size
+    for row in range(0, rows, LANES):
+        lots, score = load_first(uniforms, row, rows - row), load(scores, row)
+        label = if_below(lots, recipe.h1_share, 1.0, 0.0)
+        if recipe.is_cross_entropy:
+            sign = 1.0 - 2.0 * label
+            loss, slope = softplus(sign * score)
+            error = sign * slope
+        elif recipe.is_bounded:
+            squashed, slope = sigmoid(score)
+            residual = recipe.span * (squashed - label)
+            loss, error = residual * residual, (residual + residual) * recipe.span * slope
+        else:
+            residual = score - (recipe.t_h0 + recipe.span * label)
+            loss, error = residual * residual, residual + residual
+        weight = if_below(lots, recipe.h1_share, h1_weight, h0_weight)
+        # Lanes past the last row hold whatever another tile, or another network, left there.
+        error = first(error * weight, rows - row)
+        store(scores, row, error)
+        errors += error
+        losses += first(loss * weight, rows - row)
+    return sum_of_lanes(errors), sum_of_lanes(losses)
+
+
+@compiled
+def _adam(parameters: Pointer, moments: Pointer, gradients: Pointer, count: int, rate: float, step: int) -> None:
+    """Take a step, counted from 1, and clear the gradients."""
+    root_correction = (1 - BETA2 ** float(step)) ** 0.5
+    size, floor = spread(rate * root_correction / (1 - BETA1 ** float(step))), spread(EPSILON * root_correction)
+    for vector in range(count // LANES):
+        place = vector * LANES
+        gradient = load(gradients, place)
+        mean = BETA1 * load(moments, place) + (1 - BETA1) * gradient
+        square = BETA2 * load(moments, count + place) + (1 - BETA2) * gradient * gradient
+        store(parameters, place, load(parameters, place) - size * mean / (sqrt(square) + floor))
+        store(moments, place, mean)
+        store(moments, count + place, square)
+        store(gradients, place, 0.0)
+
+
+@entry(
+    *(LEVELS_TYPE, numba.intp, numba.intp, numba.from_dtype(RECIPE)),
+    *[FLOATS_TYPE] * 5,
+    *(given_type(2), given_type(3), given_type(3)),
+    *(numba.intp, numba.float64[::1], numba.float64[::1]),
+)
+def take_steps(
+    levels: Array,
+    tile_rows: int,
+    activation: int,
+    recipe: Recipe,
+    input_scales: Array,
+    parameters: Array,
+    moments: Array,
+    gradients: Array,
+    scratch: Array,
+    uniforms: Array,
+    noise: Array,
+    signal: Array,
+    taken: int,
+    rate_shares: Array,
+    losses: Array,
+) -> None:
+    """Take a step for each batch of the draws, after `taken` earlier ones, and write each one's loss.
+
+    `moments` are Adam's means, then its squares. `gradients` are 0 before and after, so networks can share them.
+    """
+    steps, batch_size, features = noise.shape
+    weights, sums, work = start_of(parameters), start_of(gradients), start_of(scratch)
+    for step in range(steps):
+        turn_weights(levels, weights, work)
+        losses[step] = 0.0
+        for top in range(step * batch_size, (step + 1) * batch_size, tile_rows):
+            rows, lots = min(tile_rows, (step + 1) * batch_size - top), at(start_of(uniforms), top)
+            draws = lots, at(start_of(noise), top * features), at(start_of(signal), top * features)
+            _mix(levels, recipe, start_of(input_scales), draws, work, rows)
+            forward(levels, activation, weights, work, rows, True)
+            error, loss = _judge(recipe, lots, work, rows, batch_size)
+            backward(levels, weights, sums, work, rows)
+            sums[levels[len(levels) - 1].biases] += error
+            losses[step] += loss
+        _adam(weights, start_of(moments), sums, len(parameters), recipe.rate * rate_shares[step], taken + step + 1)

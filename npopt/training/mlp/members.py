@@ -1,0 +1,71 @@
+"""The networks of one seed, as the kernel trains them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from npopt.scenarios.base import Scenario
+from npopt.settings.space import Point
+from npopt.settings.study import Settings
+from npopt.training.draws import Draws, Source
+from npopt.training.loss import Loss
+from npopt.training.mlp.initial import initial_layers
+from npopt.training.mlp.kernel.activations import CODES
+from npopt.training.mlp.kernel.layout import Layout, aligned_zeros
+from npopt.training.mlp.kernel.steps import RECIPE, take_steps
+from npopt.training.mlp.weights import Weights
+from npopt.training.schedule import CURVE_POINTS, one_cycle
+
+
+class Members:
+    """One network for each point. They take turns with the same draws, so none affects another's arithmetic."""
+
+    def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seed: int) -> None:
+        self.source, self._network = Source(settings, scenario, points, seed), settings.network_at(points[0])
+        self._scales = np.ascontiguousarray(self.source.input_scales(), dtype=np.float32)
+        features, training, loss = self._scales.shape[1], settings.training, Loss(settings, points)
+        self.layout = Layout(features, self._network.hidden)
+        self._recipes = np.zeros(len(points), RECIPE)
+        for name, values in {
+            "amplitude": self.source.amplitudes,
+            "h1_share": loss.h1_shares,
+            "h0_weight": loss.h0_weights,
+            "h1_weight": loss.h1_weights,
+            "t_h0": loss.t_h0,
+            "span": loss.spans,
+            "rate": [point.learning_rate or training.learning_rate for point in points],
+            "is_bounded": loss.is_bounded,
+            "is_cross_entropy": loss.is_cross_entropy,
+        }.items():
+            self._recipes[name] = np.asarray(values).ravel()
+        self._parameters = [self.layout.pack(initial_layers(settings, features, point, seed)) for point in points]
+        self.moments = [aligned_zeros(2 * self.layout.parameter_count) for _ in points]
+        self._work = aligned_zeros(self.layout.parameter_count), aligned_zeros(self.layout.training_scratch)
+        self._steps, self._taken = training.steps, 0
+        stretches = min(CURVE_POINTS, training.steps)
+        self._stretch_of_step = np.arange(training.steps) * stretches // training.steps
+        self._loss_sums = np.zeros((stretches, len(points)))
+
+    def train(self, draws: Draws) -> None:
+        """Take the next steps, one for each batch of the draws."""
+        (uniforms, noise, signal), taken = draws, self._taken
+        steps = range(taken, taken + len(noise))
+        if not noise.shape == signal.shape[1:] == (*uniforms.shape, self._scales.shape[1]):
+            # The kernel would read past their ends.
+            raise ValueError(f"Draws of shapes {noise.shape} and {signal.shape} do not fit this network.")
+        network = self.layout.levels, self.layout.tile_rows, CODES[self._network.activation]
+        shares, losses = np.array([one_cycle(s, self._steps) for s in steps]), np.empty((len(self.moments), len(steps)))
+        for at, state in enumerate(zip(self._parameters, self.moments, strict=True)):
+            own, rows = (self._recipes[at], self._scales[at]), (uniforms, noise, signal[at % len(signal)])
+            take_steps(*network, *own, *state, *self._work, *rows, taken, shares, losses[at])
+        with np.errstate(invalid="ignore"):
+            np.add.at(self._loss_sums, self._stretch_of_step[taken : steps.stop], losses.T)
+        self._taken = steps.stop
+
+    def results(self) -> list[tuple[Weights, list[float]]]:
+        """Each point's weights, and its mean loss over each stretch."""
+        curves = (self._loss_sums.T / np.bincount(self._stretch_of_step)).tolist()
+        return [
+            (Weights.on_scaled_inputs(self.layout.unpack(parameters), self._network.activation, scales), curve)
+            for parameters, scales, curve in zip(self._parameters, self._scales, curves, strict=True)
+        ]
