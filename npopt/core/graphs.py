@@ -26,11 +26,15 @@ def opset_of(model: onnx.ModelProto) -> int:
 class Nodes:
     """Each method adds to the graph, and returns the name of its result."""
 
-    def __init__(self, like: onnx.ModelProto | None = None) -> None:
-        """The graph can embed `like`, and any of the lowest opset."""
-        self.opset, self._ir_version = (opset_of(like), like.ir_version) if like else (OPSET, IR_VERSION)
+    def __init__(self, opset: int = OPSET, ir_version: int = IR_VERSION) -> None:
+        self.opset, self._ir_version = opset, ir_version
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self._marks: list[onnx.ValueInfoProto] = []
+
+    def mark(self, name: str, columns: tuple[int, ...]) -> None:
+        """Declare a value's shape, so that the graph can be cut there."""
+        self._marks.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, [None, *columns]))
 
     def constant(self, value: ArrayLike, name: str = "", dtype: type = np.float32) -> str:
         name = name or f"constant{len(self.constants)}"
@@ -63,6 +67,7 @@ class Nodes:
             [helper.make_tensor_value_info(INPUT, TensorProto.FLOAT, ["rows", features])],
             [helper.make_tensor_value_info(name, kind, ["rows"]) for name, kind in outputs.items()],
             self.constants,
+            value_info=self._marks,
         )
         opsets = [helper.make_opsetid("", self.opset)]
         return helper.make_model(graph, producer_name="npopt", opset_imports=opsets, ir_version=self._ir_version)

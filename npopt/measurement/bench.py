@@ -20,7 +20,7 @@ from npopt.measurement.samplers.walk import Walk, walk_for
 from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.base import Scenario, linear
 
-KEPT_VALUES = 20_000_000
+KEPT_VALUES = 30_000_000
 # The most random values that one method may draw for one scorer: about 15 s of a core.
 BUDGET_VALUES = 1_500_000_000
 BUDGET_ROWS = 20_000_000

@@ -15,6 +15,7 @@ from npopt.core.errors import InputError
 from npopt.core.seeds import generator
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario
+from npopt.scenarios.unknown_power import UnknownPower
 
 PROBE_ROWS = 256
 # Kernels differ with the size of a batch, and a GPU may multiply float32 to three digits.
@@ -37,6 +38,8 @@ def user_scorer(score: Callable[[Tensor], Tensor], scenario: Scenario, snr: floa
         scorer = _on_arrays(score, like)
         with _buffers_restored():
             _check_rows_stand_alone(scorer, scenario, snr, max(LEAST_TOLERANCE, 8 * torch.finfo(like.dtype).eps))
+            if isinstance(scenario, UnknownPower):
+                _check_invariant(scorer, scenario, snr)
         yield scorer
 
 
@@ -127,3 +130,19 @@ def _check_rows_stand_alone(score: Scorer, scenario: Scenario, snr: float, toler
             "The scorer depends on its batch: a row's score changed with the rows beside it. Normalise each row by "
             f"itself or by constants, and run recurrent layers with batch_first=True. {hint}"
         )
+
+
+def _check_invariant(score: Scorer, scenario: Scenario, snr: float) -> None:
+    """Rows are drawn at unit power, so a scorer that made use of that would beat the best scale-invariant test."""
+    z = np.concatenate([scenario.sample(PROBE_ROWS, level, generator(0, "gain")) for level in (0.0, snr)])
+    scores = np.nan_to_num(score(z)).clip(-1e100, 1e100)
+    # Powers of two, which change no rounding.
+    for gain in (4, 1 / 4):
+        changed = ~np.isclose(
+            np.nan_to_num(score(z * gain)).clip(-1e100, 1e100), scores, 0.01, 0.01 * scores[:PROBE_ROWS].std()
+        )
+        if changed.mean() > 0.02:
+            raise InputError(
+                "The scorer depends on the noise power, which this scenario does not know: its scores changed when "
+                f"the whole row was multiplied by {gain:g}. Divide by a level taken from the row itself."
+            )

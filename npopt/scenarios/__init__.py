@@ -4,12 +4,14 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from npopt.scenarios.base import Scenario
+from npopt.core.errors import InputError
+from npopt.scenarios.base import Scenario, linear
 from npopt.scenarios.clutter import Clutter
-from npopt.scenarios.custom import load_custom
+from npopt.scenarios.custom import MAX_FEATURES, load_custom
 from npopt.scenarios.gaussian import Gaussian
 from npopt.scenarios.known_signal import KnownSignal
 from npopt.scenarios.swerling import Swerling
+from npopt.scenarios.unknown_power import Interferers, unknown_power
 from npopt.settings.messages import validated
 from npopt.settings.reading import with_source
 from npopt.settings.scenario import ScenarioSettings
@@ -21,7 +23,7 @@ def make_scenario(kind: str = "gaussian", **options: Any) -> Scenario:
 
     Args:
         kind: "gaussian", "swerling", "known-signal", "clutter" or "custom".
-        **options: That kind's keys, which docs/scenarios.md lists.
+        **options: That kind's keys, which docs/scenarios.md lists, and those of docs/cfar.md.
 
     Example:
         >>> make_scenario("clutter", n=8, clutter="k", shape=0.5).features
@@ -33,6 +35,22 @@ def make_scenario(kind: str = "gaussian", **options: Any) -> Scenario:
 
 @lru_cache(maxsize=8)
 def build_scenario(settings: ScenarioSettings) -> Scenario:
+    if settings.noise_power == "known":
+        return _cell(settings)
+    # One Swerling 1 pulse is a Gaussian sample, for which there are closed forms.
+    is_gaussian = settings.kind == "swerling" and (settings.n, settings.case) == (1, 1)
+    cell = Gaussian(1, complex=True) if is_gaussian else build_scenario(settings.of_one_cell())
+    if (features := cell.features * (1 + settings.reference)) > MAX_FEATURES:
+        raise InputError(
+            f"scenario.reference = {settings.reference} makes rows of {features:_} values; lower it to fit {MAX_FEATURES:_}."
+        )
+    interferers = Interferers(settings.interferer_probability, float(linear(settings.interferer_ratio_db)))
+    scenario = unknown_power(cell, settings.reference, interferers)
+    scenario.refuse_if_blind()
+    return scenario
+
+
+def _cell(settings: ScenarioSettings) -> Scenario:
     match settings.kind:
         case "gaussian":
             return Gaussian(settings.n, settings.complex)

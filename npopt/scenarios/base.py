@@ -1,6 +1,7 @@
 """What npopt needs to know about a detection problem."""
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +9,8 @@ from numpy.typing import ArrayLike
 from npopt.core.arrays import Array
 from npopt.core.seeds import normals
 from npopt.scenarios.closed_forms import ClosedForm
+from npopt.scenarios.front_end import FrontEnd
+from npopt.scenarios.statistics import Statistic
 
 
 def linear(snr_db: ArrayLike) -> Array:
@@ -25,6 +28,12 @@ class Scenario(ABC):
     is_complex = False
     """Whether the features are the real parts of complex samples, followed by their imaginary parts."""
     classical_name = "energy detector"
+    statistic = Statistic()
+    """What the classical CFAR detectors make of a cell."""
+
+    @cached_property
+    def front_end(self) -> FrontEnd:
+        return FrontEnd(self.features)
 
     @abstractmethod
     def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:

@@ -14,9 +14,8 @@ from npopt.core.seeds import normals
 from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import EnergyDetector
 from npopt.scenarios.lookup import Lookup
+from npopt.scenarios.statistics import Statistic, doppler_steering
 from npopt.settings.scenario import ClutterSettings
-
-DOPPLER_OVERSAMPLING = 4
 
 
 def _log_sum_exp(terms: Array) -> Array:
@@ -51,9 +50,9 @@ class Clutter(AdditiveScenario):
         eigenvalues, self._basis = np.linalg.eigh(settings.correlation ** np.abs(pulses[:, None] - pulses))
         self._clutter_powers = (1 - self._noise_power) * eigenvalues
 
-        bins = DOPPLER_OVERSAMPLING * n
-        dopplers = np.arange(bins) / bins if settings.doppler == "unknown" else np.array([settings.doppler])
-        self._steering = np.exp(2j * np.pi * dopplers[:, None] * pulses)
+        self._steering = doppler_steering(n, settings.doppler)
+        whitener = self._basis / np.sqrt(self._clutter_powers + self._noise_power) @ self._basis.T
+        self.statistic = Statistic.bank(whitener.astype(complex), self._steering)
         self._rotated_steering = self._steering @ self._basis
 
         self._log_texture: Lookup | None = None

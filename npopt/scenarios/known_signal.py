@@ -6,6 +6,7 @@ from npopt.core.arrays import Array
 from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import CoherentDetector
 from npopt.scenarios.noise import GaussianMixture, Laplace, Noise, Normal, StudentT
+from npopt.scenarios.statistics import Statistic
 from npopt.settings.scenario import KnownSignalSettings
 
 
@@ -33,6 +34,7 @@ class KnownSignal(AdditiveScenario):
         parts = np.array(pairs).T[: self.noise.dimensions].ravel()
         parts /= np.abs(parts).max()
         self.waveform = (parts * np.sqrt(self.n / (parts @ parts))).astype(np.float32)
+        self.statistic = Statistic.correlator(self.waveform)
 
     def _power(self, z: Array) -> Array:
         squares = z * z

@@ -2,22 +2,48 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from npopt.settings.fields import ClassPath, OpenTable, Real, Table, Whole, between
+from npopt.settings.fields import ClassPath, OpenTable, Real, Whole, between
 
 MAX_SLOW_PULSES = 512
 
 Samples = Annotated[Whole, between(1, 4096)]
 
 
-class GaussianSettings(Table):
+class PowerSettings(OpenTable):
+    """The keys that every kind has."""
+
+    noise_power: Literal["known", "unknown"] = "known"
+    reference: Annotated[Whole, between(0, 1024)] = 0
+    interferer_probability: Annotated[Real, between(0, 0.4)] = 0.0
+    interferer_ratio_db: Annotated[Real, between(-20, 60)] = 20.0
+
+    @model_validator(mode="after")
+    def _reference_has_a_use(self) -> Self:
+        if self.reference and self.noise_power == "known":
+            raise ValueError('reference cells tell nothing when the noise power is known; set noise_power = "unknown"')
+        if self.interferer_probability and not self.reference:
+            raise ValueError("interferers lie in reference cells; give some, as in reference = 16")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_unused(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = PowerSettings.model_fields if self.noise_power == "known" else ()
+        return {key: value for key, value in serialise(self).items() if key not in unused}
+
+    def of_one_cell(self) -> Self:
+        """The same problem with the noise power known."""
+        return self.model_copy(update={name: field.default for name, field in PowerSettings.model_fields.items()})
+
+
+class GaussianSettings(PowerSettings):
     kind: Literal["gaussian"] = "gaussian"
     n: Samples = 16
     complex: bool = False
 
 
-class SwerlingSettings(Table):
+class SwerlingSettings(PowerSettings):
     kind: Literal["swerling"] = "swerling"
     n: Samples = 16
     case: Annotated[Whole, between(0, 4)] = 1
@@ -29,7 +55,7 @@ class SwerlingSettings(Table):
         return self
 
 
-class KnownSignalSettings(Table):
+class KnownSignalSettings(PowerSettings):
     kind: Literal["known-signal"] = "known-signal"
     n: Samples = 16
     complex: bool = False
@@ -66,7 +92,7 @@ def _cycles_or_unknown(value: Any) -> Any:
     return value
 
 
-class ClutterSettings(Table):
+class ClutterSettings(PowerSettings):
     kind: Literal["clutter"] = "clutter"
     n: Annotated[Whole, between(1, 256)] = 8
     doppler: Annotated[float | Literal["unknown"], BeforeValidator(_cycles_or_unknown)] = 0.25
@@ -76,7 +102,7 @@ class ClutterSettings(Table):
     cnr_db: Annotated[Real, between(-20, 50)] = 20.0
 
 
-class CustomSettings(OpenTable):
+class CustomSettings(PowerSettings):
     """`source` is filled in from the class's file, when that lies beside the study file."""
 
     kind: Literal["custom"] = "custom"

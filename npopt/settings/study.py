@@ -177,6 +177,10 @@ class Settings(Table):
         return self.training.snr_spread_db if point.snr_spread_db is None else point.snr_spread_db
 
     @property
+    def has_front_end(self) -> bool:
+        return self.scenario.noise_power == "unknown"
+
+    @property
     def spreads_snr(self) -> bool:
         return bool(self.space.snr_spread_db[1] if self.space.snr_spread_db else self.training.snr_spread_db)
 

@@ -19,7 +19,7 @@ ROWS_PER_JOB = 5
 def check(settings: Settings) -> None:
     """Refuse whatever can be refused before anything is stored or trained."""
     scenario = build_scenario(settings.scenario)
-    if complaint := settings.size_problem(scenario.features):
+    if complaint := settings.size_problem(scenario.front_end.features):
         raise InputError(complaint + ".")
     if form := scenario.closed_form(settings.operating_point.pfa):
         ExactOptimum(form).test_snr_db(settings.operating_point)
@@ -37,7 +37,7 @@ def rehearse(settings: Settings, workers: Workers, progress: Progress) -> None:
 def exact_problem(settings: Settings) -> Problem | None:
     scenario = build_scenario(settings.scenario)
     form = scenario.closed_form(settings.operating_point.pfa)
-    return Problem(settings, scenario.features, ExactOptimum(form), scenario.classical_name) if form else None
+    return Problem(settings, scenario.front_end.features, ExactOptimum(form), scenario.classical_name) if form else None
 
 
 def from_table(settings: Settings, table: TheoryTable) -> Problem:
@@ -70,7 +70,7 @@ def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Pro
 
 def find_optimum(settings: Settings, workers: Workers) -> TheoryTable:
     scenario, point = build_scenario(settings.scenario), settings.operating_point
-    table = partial(TheoryTable, features=scenario.features, classical_name=scenario.classical_name)
+    table = partial(TheoryTable, features=scenario.front_end.features, classical_name=scenario.classical_name)
     if form := scenario.closed_form(point.pfa):
         return table(test_snr_db=ExactOptimum(form).test_snr_db(point), closed_form=form)
     (test_snr_db,) = workers.map("npopt.theory.numerical:find_test_snr_db", [settings])

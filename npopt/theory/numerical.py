@@ -12,6 +12,7 @@ from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_
 from npopt.measurement.roc import NullScores
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
+from npopt.scenarios.unknown_power import UnknownPower
 from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.study import Settings
 from npopt.theory.tabulated import TheoryRow
@@ -25,12 +26,17 @@ WINDOW = 0.7
 ATOM_SHARE = 0.01
 
 
+def _cost(scenario: Scenario) -> int:
+    """The best invariant test can take some 30 densities a row, and then starts from fewer rows."""
+    return 3 if isinstance(scenario, UnknownPower) and not scenario.has_cheap_ratio else 1
+
+
 def find_test_snr_db(settings: Settings, _device: str) -> float | None:
     """Where the optimal detector reaches the operating point's P_D, from P_FA = E₁[1/Λ over the detections]."""
     scenario, point = build_scenario(settings.scenario), settings.operating_point
     if point.pd is None:
         return point.snr_db
-    wanted, rows = point.pd, settings.measurement.samples
+    wanted, rows = point.pd, settings.measurement.samples // _cost(scenario)
 
     def excess_pd(snr_db: float) -> float:
         pieces = h1_pieces(scenario, snr_db, rows, generator(settings.seed, "test snr"))
@@ -55,7 +61,7 @@ def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list
     """Rows at the given SNRs. They all start from the same samples, which keeps the curves smooth."""
     settings, test_snr_db, snrs_db = job
     scenario, measuring = build_scenario(settings.scenario), settings.measurement
-    sizes = SAMPLES_FACTOR * measuring.samples, measuring.precision / 2
+    sizes = SAMPLES_FACTOR * measuring.samples // _cost(scenario), measuring.precision / 2
     bench = Bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
     bench.keep_samples()
     return [_row(bench, scenario, snr_db, measuring.samples // 4) for snr_db in snrs_db]

@@ -8,6 +8,7 @@ import numpy as np
 from npopt.core.arrays import Array
 from npopt.core.seeds import generator
 from npopt.scenarios.base import AdditiveScenario, Scenario, linear
+from npopt.scenarios.unknown_power import UnknownPower
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
@@ -31,12 +32,29 @@ class Draws(NamedTuple):
 
 class Source:
     def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seed: int) -> None:
-        self.scenario, self.points, self.training, self.seed = scenario, points, settings.training, seed
+        self.whole, self.points, self.training, self.seed = scenario, points, settings.training, seed
+        self.scenario = scenario.cell if isinstance(scenario, UnknownPower) else scenario
         self._snrs = linear([point.tsnr_db for point in points])
         self._spreads_db = np.array([settings.spread_db_at(point) for point in points])
-        self.amplitudes = np.sqrt(self._snrs) if isinstance(scenario, AdditiveScenario) else np.ones(len(points))
+        self._gains = np.sqrt(self._snrs) if isinstance(self.scenario, AdditiveScenario) else np.ones(len(points))
+        self.amplitudes = self._gains if scenario.front_end.is_identity else np.ones(len(points))
 
     def _rows(self, count: int, *labels: object) -> tuple[Array, Array]:
+        """As the network sees them. Behind a front end, a point's signal is what H1 adds to its inputs."""
+        (noise, signal), front, reference = self._cells(count, *labels), self.whole.front_end, None
+        if front.is_identity:
+            return noise, signal
+        if isinstance(self.whole, UnknownPower) and front.reference_cells:
+            reference = self.whole.front_end.reference(
+                self.whole.references(count, generator(self.seed, "cells", *labels))
+            )
+        context = front.context(reference)
+        h0, differences = front.combine(noise, context), np.empty((len(self.points), count, front.features), np.float32)
+        for at, gain in enumerate(self._gains.tolist()):
+            np.subtract(front.combine(noise + gain * signal[at % len(signal)], context), h0, out=differences[at])
+        return h0, differences
+
+    def _cells(self, count: int, *labels: object) -> tuple[Array, Array]:
         noise = self.scenario.sample(count, 0.0, generator(self.seed, "noise", *labels))
         if not isinstance(self.scenario, AdditiveScenario):
             pairs = zip(self._snrs.tolist(), self._spreads_db.tolist(), strict=True)
@@ -70,7 +88,7 @@ class Source:
     def chunks(self) -> Iterator[Draws]:
         """All the steps of training, a few at a time."""
         batch, total = self.training.batch_size, self.training.steps
-        stride = max(CHUNK_VALUES // (batch * max(self.scenario.features, 16)), 1)
+        stride = max(CHUNK_VALUES // (batch * max(self.whole.front_end.features, self.whole.features // 4, 16)), 1)
         counts = [min(stride, total - start) for start in range(0, total, stride)]
         for uniforms, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
             shape = (-1, batch, noise.shape[-1])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from npopt.measurement.roc import Scorer
+from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
@@ -38,14 +39,13 @@ class Learner(ABC):
 
     @abstractmethod
     def graph(self, network: Trained) -> "onnx.ModelProto":
-        """With one input and one output, for any number of rows."""
+        """With one input and one output, for any number of rows. It starts after the scenario's front end."""
 
 
 def learner_for(settings: Settings, hooks: Hooks | None = None) -> Learner:
-    if settings.network.class_path:
-        from npopt.training.autograd.learner import ModuleLearner
-
-        return ModuleLearner(settings, hooks or Hooks())
+    from npopt.training.autograd.learner import ModuleLearner
+    from npopt.training.fronted import FrontedLearner
     from npopt.training.mlp.learner import MlpLearner
 
-    return MlpLearner(settings, hooks or Hooks())
+    learner = (ModuleLearner if settings.network.class_path else MlpLearner)(settings, hooks or Hooks())
+    return FrontedLearner(learner, build_scenario(settings.scenario).front_end) if settings.has_front_end else learner

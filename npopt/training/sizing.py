@@ -12,6 +12,7 @@ def step_bytes(settings: Settings, point: Point, features: int) -> int:
 def member_bytes(settings: Settings, point: Point, features: int) -> int:
     """All that one network holds: its buffers, its weights with Adam's state, and its share of a chunk."""
     weights = sum(inputs * outputs for inputs, outputs in settings.network_at(point).shapes(features))
-    # A user's scenario cannot share its H1 rows between points.
-    own_rows = 4_000_000 + 12 * features * (settings.training.samples or 0) if settings.scenario.kind == "custom" else 0
+    # A user's scenario cannot share its H1 rows between points, nor can one behind a front end or with a spread.
+    shares = settings.scenario.kind != "custom" and not settings.has_front_end and not settings.spreads_snr
+    own_rows = 0 if shares else 4_000_000 + 12 * features * (settings.training.samples or 0)
     return 3 * step_bytes(settings, point, features) + 32 * weights + 600_000 + own_rows

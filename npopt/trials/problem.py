@@ -13,7 +13,7 @@ from npopt.training.hooks import Hooks
 
 @dataclass(frozen=True)
 class Problem:
-    """A cell's settings, with what follows from them before any training."""
+    """A cell's settings, with what follows from them before any training. `features` are a network's inputs."""
 
     settings: Settings
     features: int

@@ -54,7 +54,7 @@ class GateSampler(Sampler):
         mirrored = -sources[0]
         with np.errstate(all="ignore"):
             sources.append(mirrored[np.isfinite(self._scenario.log_density(mirrored.astype(float), 0.0))])
-        louder = max(component.scale for component in self.bench.mixture.components)
+        louder = max(float(np.max(component.scale)) for component in self.bench.mixture.components)
         sources += [draw(rows, 0.0, rng) * gain for gain in (louder, louder**-3)]
         return [Exceedances(z, self._score(z)) for z in (each.astype(np.float32) for each in sources if len(each))]
 

@@ -53,7 +53,7 @@ class ModuleLearner(Learner):
 
     def _train(self, scenario: Scenario, points: Sequence[Point], seed: int, device: str) -> list[Trained]:
         try:
-            module = build(self.settings.network_at(points[0]), scenario.features, seed)
+            module = build(self.settings.network_at(points[0]), scenario.front_end.features, seed)
         except InputError as refusal:
             # The corners of the space were built before the study began, so this is one unlucky set of options.
             return [Trained(point, {}, fault=str(refusal).partition("\n")[0]) for point in points]

@@ -18,6 +18,7 @@ from npopt.training.autograd.building import build
 from npopt.training.autograd.learner import ModuleLearner
 from npopt.training.autograd.single import defines
 from npopt.training.hooks import Hooks
+from npopt.training.learner import learner_for
 
 STEPS = 3
 # Stacking shares the cost of Lightning and of each call into torch, until the activations outgrow the cache.
@@ -66,12 +67,14 @@ def rehearse(job: tuple[Settings, Sequence[Point]], device: str) -> str | None:
     settings, points = job
     scenario = build_scenario(settings.scenario)
     for point in points:
-        _check_trainable(build(settings.network_at(point), scenario.features, 0), settings, scenario.features)
+        _check_trainable(
+            build(settings.network_at(point), scenario.front_end.features, 0), settings, scenario.front_end.features
+        )
     learner = _brief(settings)
     ((network,),) = learner.train(scenario, points[:1], [0], device)
     if not network.is_finite():
         return None
-    with user_scorer(learner.module(network), scenario, float(linear(points[0].tsnr_db))):
+    with user_scorer(learner_for(settings).module(network), scenario, float(linear(points[0].tsnr_db))):
         pass
     try:
         learner.graph(network)
@@ -85,11 +88,11 @@ def stack_size(job: tuple[Settings, Sequence[Point]], device: str) -> int:
     settings, points = job
     scenario, size = build_scenario(settings.scenario), MOST_MEMBERS
     for point in points:
-        module = build(settings.network_at(point), scenario.features, 0)
+        module = build(settings.network_at(point), scenario.front_end.features, 0)
         # Hooks need a Trainer of their own. vmap makes convolutions grouped ones, which are slow.
         if settings.training.callbacks or isinstance(module, pl.LightningModule) or _convolves(module):
             return 1
-        size = min(size, STACK_BYTES // _saved_bytes(module, settings.training.batch_size, scenario.features))
+        size = min(size, STACK_BYTES // _saved_bytes(module, settings.training.batch_size, scenario.front_end.features))
     if size < 2:
         return 1
     try:

@@ -1,0 +1,166 @@
+"""Fixed maps from a row to a network's inputs.
+
+They keep to the NumPy that `core.tracing` allows, so one formula serves training, measurement, ONNX and torch.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from npopt.core.arrays import Array
+
+Values = Any
+"""[rows, columns] of float32, or a stand-in for them."""
+
+# Far below the amplitude of any recording, and still a normal float32. It keeps 0/0 from a row of zeros.
+TINY = 1e-35
+# Amplitudes are told apart over 120 dB. Beyond that, a level is held up so that ratios stay finite.
+LEAST_RATIO = 1e-6
+# A dead row scores this. Equal lengths agree to this share after rounding.
+DEAD_SCORE, ROUNDING = -1e9, 1e-5
+_NO_CEILING = 3e38
+
+
+def total(x: Values) -> Values:
+    """Of each row. A product is several times faster than a sum over a short axis."""
+    return x @ np.ones((x.shape[1], 1), np.float32)
+
+
+def length(x: Values, matrix: Array | None = None) -> Values:
+    """Of each row, after any `matrix`. Rows are scaled first, since squares of 1e-19 or of 1e19 leave float32."""
+    scale = total(np.abs(x)) + TINY
+    unit = x / scale if matrix is None else (x / scale) @ matrix
+    return scale * np.sqrt(total(unit * unit))
+
+
+class Reference(NamedTuple):
+    """The length of each reference cell, and their samples."""
+
+    lengths: Values
+    samples: Values
+
+
+class Cells(NamedTuple):
+    tested: Values
+    reference: Reference | None = None
+
+
+class FrontEnd:
+    """This one changes nothing. A row is a cell under test of `cell_features`, then `reference_cells` like it."""
+
+    reference_cells = 0
+    is_identity = True
+
+    def __init__(self, cell_features: int) -> None:
+        self.cell_features = self.features = cell_features
+
+    def cells(self, z: Values) -> Cells:
+        return Cells(z)
+
+    def context(self, reference: Reference | None) -> Any:
+        """All the work that does not involve the cell under test. Every point of a stack shares it."""
+
+    def combine(self, tested: Values, context: Any) -> Values:
+        return tested
+
+    def inputs(self, cells: Cells) -> Values:
+        return self.combine(cells.tested, self.context(cells.reference))
+
+    def ceiling(self, cells: Cells) -> Values | None:
+        """[rows]: what the score may not exceed."""
+
+    def __call__(self, z: Values) -> Values:
+        return self.inputs(self.cells(z))
+
+
+class Whitening(FrontEnd):
+    is_identity = False
+
+    def __init__(self, whitener: Array) -> None:
+        super().__init__(len(whitener))
+        self.whitener = whitener.astype(np.float32)
+
+    def combine(self, tested: Values, context: Any) -> Values:
+        return tested @ self.whitener
+
+
+class Normalising(FrontEnd):
+    """Takes out the row's scale, and nothing else that the best scale-invariant test uses.
+
+    The inputs start with the cell under test, whitened, over the noise's level: the reference cells' RMS, or its own
+    if there are none. Among interferers the level is their median, and the cell comes as a direction and a log length,
+    since its range is wide. Then come the sorted log lengths of the reference cells, if `keeps_lengths`, and their
+    samples, if `keeps_samples`.
+    """
+
+    is_identity = False
+
+    def __init__(
+        self,
+        cell_features: int,
+        is_complex: bool,
+        reference_cells: int = 0,
+        whitener: Array | None = None,
+        *,
+        among_interferers: bool = False,
+        keeps_lengths: bool = False,
+        keeps_samples: bool = False,
+    ) -> None:
+        super().__init__(cell_features)
+        self.reference_cells, self._parts = reference_cells, 1 + is_complex
+        self.whitener = None if whitener is None else whitener.astype(np.float32)
+        self._is_robust, self._keeps_lengths, self.keeps_samples = among_interferers, keeps_lengths, keeps_samples
+        self.features += among_interferers + reference_cells * (keeps_lengths + cell_features * keeps_samples)
+
+    def length(self, cells: Values) -> Values:
+        return length(cells, self.whitener)
+
+    def reference(self, samples: Values) -> Reference:
+        return Reference(
+            self.length(samples.reshape(-1, self.cell_features)).reshape(-1, self.reference_cells), samples
+        )
+
+    def cells(self, z: Values) -> Cells:
+        if not self.reference_cells:
+            return Cells(z)
+        return Cells(z[:, : self.cell_features], self.reference(z[:, self.cell_features :]))
+
+    def over(self, tested: Values, level: Values) -> Values:
+        """The cell in units in which a cell as long as `level` has unit power a feature."""
+        level = level + (LEAST_RATIO * total(np.abs(tested)) + TINY)
+        return tested / (level * self.cell_features**-0.5)
+
+    def context(self, reference: Reference | None) -> tuple[Values, list[Values]] | None:
+        if reference is None:
+            return None
+        count, others = self.reference_cells, []
+        ordered = np.sort(reference.lengths, axis=1) if self._keeps_lengths else None
+        if ordered is not None and self._is_robust:
+            middle = (count - 1) // 2
+            level = ordered[:, middle : middle + 1] + (LEAST_RATIO * ordered[:, count - 1 :] + TINY)
+        else:
+            level = length(reference.lengths) * count**-0.5 + TINY
+        if ordered is not None:
+            others.append(np.log(ordered / level + LEAST_RATIO))
+        if self.keeps_samples:
+            others.append(reference.samples / (level * self.cell_features**-0.5))
+        return level, others
+
+    def combine(self, tested: Values, context: tuple[Values, list[Values]] | None) -> Values:
+        level, others = context or (self.length(tested), [])
+        own = self.over(tested, level)
+        own = own if self.whitener is None else own @ self.whitener
+        if self._is_robust:
+            size = np.sqrt(total(own * own)) + LEAST_RATIO
+            return np.concatenate([own / size, np.log(size) - math.log(self.cell_features) / 2, *others], axis=1)
+        return np.concatenate([own, *others], axis=1) if others else own
+
+    def ceiling(self, cells: Cells) -> Values:
+        """A receiver that is dead gives zeros, or its offset, in every cell. That is never an alarm."""
+        parts = cells.tested.reshape(-1, self._parts, self.cell_features // self._parts)
+        life = total(np.abs(parts - parts[:, :, :1]).reshape(-1, self.cell_features))
+        if cells.reference:
+            own = self.length(cells.tested)
+            life = life + total(np.maximum(np.abs(cells.reference.lengths - own) - ROUNDING * own, 0.0))
+        return (np.sign(life) * _NO_CEILING + DEAD_SCORE).reshape(-1)

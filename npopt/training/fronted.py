@@ -1,0 +1,76 @@
+"""Any learner, behind a scenario's front end."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from npopt.core.arrays import Array, chunks
+from npopt.core.tracing import Standin
+from npopt.measurement.roc import Scorer
+from npopt.scenarios.base import Scenario
+from npopt.scenarios.front_end import FrontEnd
+from npopt.settings.space import Point
+from npopt.training.learner import Learner
+from npopt.training.network import Trained
+
+if TYPE_CHECKING:
+    import onnx
+
+_BY_ROWS: dict[str, Callable[..., Tensor]] = {
+    "concatenate": lambda *parts: torch.cat(parts, dim=1),
+    "max": lambda x: x.amax(dim=1, keepdim=True),
+    "sort": lambda x: x.sort(dim=1).values,
+}
+
+
+class _Tensor(Standin):
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor, self.shape = tensor, tuple(tensor.shape)
+
+    def apply(self, name: str, on_arrays: Callable[..., Any], *operands: Any, detail: Any = None) -> "_Tensor":
+        tensors = (each.tensor if isinstance(each, _Tensor) else self.tensor.new_tensor(each) for each in operands)
+        function = on_arrays if name in ("reshape", "slice") else _BY_ROWS.get(name) or getattr(torch, name)
+        return _Tensor(function(*tensors))
+
+
+class Fronted(nn.Module):
+    """A `network` that takes whole rows, as its detector does."""
+
+    def __init__(self, front_end: FrontEnd, network: nn.Module) -> None:
+        super().__init__()
+        self.front_end, self.network = front_end, network
+
+    def forward(self, rows: Tensor) -> Tensor:
+        cells = self.front_end.cells(_Tensor(rows))
+        scores: Tensor = self.network(self.front_end.inputs(cells).tensor)
+        ceiling = self.front_end.ceiling(cells)
+        return scores if ceiling is None else torch.minimum(scores, ceiling.tensor)
+
+
+class FrontedLearner(Learner):
+    def __init__(self, inner: Learner, front_end: FrontEnd) -> None:
+        super().__init__(inner.settings, inner.hooks)
+        self._inner, self._front_end = inner, front_end
+
+    def train(
+        self, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int], device: str
+    ) -> list[list[Trained]]:
+        return self._inner.train(scenario, points, seeds, device)
+
+    def scorer(self, network: Trained, device: str = "cpu") -> Scorer:
+        inner = self._inner.scorer(network, device)
+
+        def score(z: Array) -> Array:
+            z = z.astype(np.float32, copy=False)
+            return inner(np.concatenate([self._front_end(z[piece]) for piece in chunks(*z.shape)]))
+
+        return score
+
+    def module(self, network: Trained) -> nn.Module:
+        return Fronted(self._front_end, self._inner.module(network)).eval()
+
+    def graph(self, network: Trained) -> "onnx.ModelProto":
+        return self._inner.graph(network)
