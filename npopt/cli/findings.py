@@ -18,7 +18,7 @@ def show(result: StudyResult | list[StudyResult], as_json: bool) -> None:
         print_json([each.to_dict() for each in result] if isinstance(result, list) else result.to_dict())
         return
     if isinstance(result, list):
-        print_table(None, *sweep_table(result))
+        _show_sweep(result)
         first, page = result[0], result[0].report.parents[2] / REPORT_PAGE
     else:
         _show_one(result)
@@ -26,10 +26,19 @@ def show(result: StudyResult | list[StudyResult], as_json: bool) -> None:
     print(f"Report: {os.path.relpath(page)}\nRuns:   npopt ui {shlex.quote(first.settings.name)}")
 
 
+def _show_sweep(results: list[StudyResult]) -> None:
+    print_table(None, *sweep_table(results))
+    # The table shows one parameter, which is no advice without the others that were searched beside it.
+    for result in results:
+        if len(result.settings.space.searched()) > 1 and not result.failed:
+            console().print(f"{result.label}: use {narrative.describe_point(result.measured_pick.point)}.")
+
+
 def _show_one(result: StudyResult) -> None:
     findings, out = result.findings, console()
     out.print(result.headline, style="bold")
-    out.print(f"\nUse {narrative.describe_point(result.measured_pick.point)}.\n")
+    use = narrative.describe_point(result.measured_pick.point)
+    out.print(f"\nUse {use} (trial {result.confirmation.measured_trial}).\n")
     print_table(
         f"Confirmed on {result.settings.confirmation.seeds} fresh seeds, with 95% intervals",
         ["", "parameters", "ΔP_D", "regret"],
@@ -51,4 +60,5 @@ def _show_one(result: StudyResult) -> None:
     shown = sorted({round(at * (len(front) - 1) / (MOST_FRONT_ROWS - 1)) for at in range(MOST_FRONT_ROWS) if front})
     part = f", of which {len(shown)} are shown" if len(shown) < len(front) else ""
     out.print()
-    print_trials(f"Pareto front: {len(front)} of {len(result.trials)} trials{part}", [front[at] for at in shown])
+    title = f"Pareto front: {len(front)} of {len(result.trials)} trials{part}. Search values, not confirmed."
+    print_trials(title, [front[at] for at in shown])

@@ -1,25 +1,23 @@
-"""Fill the report's templates. Each function returns the page, and the files that go beside it."""
+"""What each kind of report holds. Each function returns the page, and the files that go beside it."""
 
-import base64
 import json
-from collections import Counter
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from npopt.report.pick_figures import pick_figures, sweep_figure
-from npopt.report.search_figures import search_figures
-from npopt.report.style import Drawn
+from npopt.report import wording
+from npopt.report.drawing import Chart, draw
+from npopt.report.model_figures import model_charts
+from npopt.report.overview import overview
+from npopt.report.pick_figures import pick_charts
+from npopt.report.search_figures import Searched, search_charts
+from npopt.report.sweep_figure import sweep_chart
+from npopt.report.templates import fill
 from npopt.settings.reading import shown_settings
-from npopt.study import narrative
+from npopt.store.cell import OVERVIEW
 from npopt.study.result import StudyResult
 from npopt.study.sweep_summary import sweep_table
 from npopt.trials.problem import Problem
-
-_TEMPLATES = Environment(loader=PackageLoader("npopt.report", ""), autoescape=True, undefined=StrictUndefined)
-_TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()
-_TEMPLATES.filters["spec"] = format
 
 Rendered = tuple[str, dict[str, bytes]]
 
@@ -28,24 +26,33 @@ def render_cell(job: tuple[Problem, StudyResult], _device: str) -> Rendered:
     problem, result = job
     if result.failed:
         return _render("failed.html", [], _portable(result), name=result.settings.name, result=result)
-    settings = shown_settings(result.settings)
-    figures = [*search_figures(problem, result), *pick_figures(problem, result)]
-    context = {"result": result, "problem": problem, "narrative": narrative, "settings": settings}
-    return _render("cell.html", figures, _portable(result), name=result.settings.name, **context)
+    search = Searched(problem, result.trials, result.findings.picks)
+    charts = [*search_charts(search), *model_charts(search), *pick_charts(problem, result)]
+    context = {"result": result, "problem": problem, "settings": shown_settings(result.settings), **_detector(result)}
+    return _render("cell.html", charts, _portable(result), name=result.settings.name, **context)
 
 
 def render_sweep(results: Sequence[StudyResult]) -> Rendered:
     header, rows = sweep_table(results)
-    verdicts = Counter(result.verdict for result in results)
     context = {
         "results": results,
         "header": header,
         "rows": rows,
-        "verdicts": verdicts,
-        "narrative": narrative,
+        "scenarios": len({wording.scenario(result.settings) for result in results}),
     }
     summary = list(map(_portable, results))
-    return _render("sweep.html", [sweep_figure(results)], summary, name=results[0].settings.name, **context)
+    return _render("sweep.html", [sweep_chart(results)], summary, name=results[0].settings.name, **context)
+
+
+def _detector(result: StudyResult) -> dict[str, str | None]:
+    """Its file, from the folder that the study was run in, unless it was refused; and the command that copies it."""
+    cell = result.cell
+    study, choice = (cell.folder.parent, f" --cell {cell.index}") if result.swept else (cell.folder, "")
+    path = cell.folder.relative_to(study.parents[2]) / "detector.onnx"
+    return {
+        "detector_file": None if cell.detector.files() == [] else path.as_posix(),
+        "export_command": f"npopt export {shlex.quote(study.name)}{choice} --out detector.onnx",
+    }
 
 
 def _portable(result: StudyResult) -> dict[str, Any]:
@@ -53,8 +60,11 @@ def _portable(result: StudyResult) -> dict[str, Any]:
     return {key: value for key, value in result.to_dict().items() if key != "report"}
 
 
-def _render(template: str, figures: list[Drawn], summary: object, **context: Any) -> Rendered:
+def _render(template: str, charts: Iterable[Chart], summary: object, **context: Any) -> Rendered:
+    figures = list(map(draw, charts))
     files = {"findings.json": json.dumps(summary, indent=2).encode()}
     for figure in figures:
-        files |= {f"{figure.name}.png": figure.png, f"{figure.name}.pdf": figure.pdf}
-    return _TEMPLATES.get_template(template).render(figures=figures, **context), files
+        files |= figure.files
+    if figures:
+        files[OVERVIEW] = overview(figures)
+    return fill(template, figures=figures, **context), files

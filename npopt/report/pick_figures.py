@@ -1,128 +1,118 @@
-"""Figures of the confirmed picks, and of a whole sweep."""
+"""Figures of the final stage: its networks, and how the picks behave away from the operating point."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from npopt.report.style import (
-    MEASURED,
-    PARAMETER_LABELS,
-    ROLES,
-    Drawn,
-    draw,
-    error_bars,
-    loss_axis,
-    rescale,
-    shared_legend,
-)
+from npopt.report import wording
+from npopt.report.drawing import Chart, Panel
+from npopt.report.style import GUIDE, ROLES, error_bars, loss_axis, named_rows, rescale
+from npopt.settings.space import Point
 from npopt.study.narrative import PICK_NAMES
 from npopt.study.result import StudyResult
-from npopt.study.sweep_summary import compared_parameter
+from npopt.trials.curves import SNR_OFFSETS_DB
 from npopt.trials.problem import Problem
 
+_BANDS = "Bands are 95% intervals, and may be thinner than the line."
 
-def pick_figures(problem: Problem, result: StudyResult) -> Iterator[Drawn]:
-    yield draw(
+
+def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
+    points, pfa = _final_points(result), result.settings.operating_point.pfa
+    yield Chart(
         "confirmation",
-        "Every network of the final stage, collapsed ones included, with each median and its 95% interval.",
-        (9, 3.2),
+        "The final stage, network by network",
+        f"ΔP_D of each network at the {len(points)} points of the final stage, with medians and intervals",
+        f"Each dot is one network, collapsed ones included, at each of the final stage's {len(points)} points. Black "
+        "bars are medians with their 95% intervals. Only the measured pick is advice; the others are its rivals.",
         partial(_seeds, result),
+        columns=2,
+        height_in=1 + 0.4 * math.ceil(len(points) / 2),
+        left_in=0.2,
     )
-    yield draw(
+    near_db = problem.snr_db + SNR_OFFSETS_DB[-1]
+    reach_db = max((x for curves in result.confirmation.curves.values() for x, _ in curves.pd_by_snr_db), default=0)
+    # Studies from before 0.4.0 measured no further.
+    has_strong = bool(reach_db > near_db + 0.01)
+    yield Chart(
         "detection",
-        f"The median network of each pick: its ROC at the test SNR of {problem.snr_db:.2f} dB, and its P_D "
-        f"against SNR at P_FA = {result.settings.operating_point.pfa:g}. Bands are 95% intervals.",
-        (9, 3.8),
-        partial(_detection, problem, result),
+        "How the picks detect",
+        "Curves of P_D against P_FA and against SNR, for the picks and the classical and optimal detectors",
+        f"The median network of each pick, without the guard that an exported detector has: its ROC at the test SNR of "
+        f"{problem.snr_db:.2f} dB, and its P_D at P_FA = {pfa:g} for SNRs up to {reach_db:.0f} dB. {_BANDS}",
+        partial(_detection, problem, result, near_db),
+        columns=2 + has_strong,
     )
-    yield draw(
+    yield Chart(
         "noise-power",
-        "The true P_FA when the noise is stronger or weaker than the threshold was set for, with 95% intervals.",
-        (9, 3.2),
+        "If the noise power is wrong",
+        "Curves of the true P_FA against the error in the noise power, for the picks and the classical detector",
+        f"The true P_FA when the noise is stronger or weaker than the threshold was set for. {_BANDS}",
         partial(_noise_power, result),
     )
 
 
-def _seeds(result: StudyResult, figure: Figure) -> None:
-    axes, picks = figure.subplots(), result.findings.picks
-    rows = [(name, ROLES[role]["color"], picks[role]) for role, name in PICK_NAMES.items() if role in picks]
-    for pick in result.findings.ridge:
-        rows.append((f"Ridge: {pick.point.tsnr_db:.1f} dB, P(H1) = {pick.point.p_h1:.2g}", "#777777", pick))
-    for row, (_, colour, pick) in enumerate(rows):
-        heights = row + np.linspace(-0.25, 0.25, len(pick.seed_delta_pds))
-        axes.scatter(pick.seed_delta_pds, heights, s=10, color=colour, alpha=0.55, lw=0)
-        axes.errorbar(pick.delta_pd.value, row, xerr=error_bars([pick.delta_pd]), fmt="|", color="black", ms=12)
-    axes.set_yticks(range(len(rows)), [name for name, _, _ in rows])
-    axes.invert_yaxis()
-    loss_axis(axes, "x")
-    axes.set_xlabel(MEASURED)
+def _final_points(result: StudyResult) -> list[list[str]]:
+    """The roles of each point, since one point can have several. The picks come first."""
+    roles: dict[Point, list[str]] = {}
+    for role in sorted(result.findings.picks, key=lambda role: role not in PICK_NAMES):
+        roles.setdefault(result.findings.picks[role].point, []).append(role)
+    return list(roles.values())
 
 
-def _curves(axes: Axes, result: StudyResult, field: str) -> None:
+def _seeds(result: StudyResult, panels: list[Panel]) -> None:
+    points, picks = _final_points(result), result.findings.picks
+    half = math.ceil(len(points) / 2)
+    ends = [end for pick in picks.values() for end in (*pick.seed_delta_pds, *pick.delta_pd)]
+    for panel, part in zip(panels, (points[:half], points[half:]), strict=True):
+        names = []
+        for row, roles in enumerate(part):
+            pick, colour = picks[roles[0]], ROLES.get(roles[0], {"color": "#777777"})["color"]
+            heights = row + np.linspace(-0.18, 0.18, len(pick.seed_delta_pds))
+            panel.axes.plot(pick.seed_delta_pds, heights, "o", ms=3, mew=0, color=colour, alpha=0.55)
+            bars = error_bars([pick.delta_pd])
+            panel.axes.errorbar(pick.delta_pd.value, row, xerr=bars, fmt="|", color="black", ms=12, capsize=3, lw=1)
+            panel.hover(pick.delta_pd.value, row, [wording.pick_tip("; ".join(map(wording.role_name, roles)), pick)])
+            names.append(f"{wording.role_name(roles[0])}: {pick.point.tsnr_db:.1f} dB, P(H1) {pick.point.p_h1:.2g}")
+        # Both halves have the same scale.
+        panel.axes.update_datalim([(min(ends), 0), (max(ends), 0)])
+        panel.axes.autoscale_view()
+        loss_axis(panel.axes, "x")
+        named_rows(panel.axes, names, half)
+
+
+def plot_curves(panel: Panel, result: StudyResult, field: str, x_name: str, y_name: str, up_to: float = np.inf) -> None:
+    """One field of `Curves`, for every detector that has it."""
     for role, curves in result.confirmation.curves.items():
-        if points := [(x, *estimate) for x, estimate in getattr(curves, field)]:
-            x, value, low, high = np.array(points).T
+        if points := [(x, estimate) for x, estimate in getattr(curves, field) if x <= up_to]:
+            x, value, low, high = np.array([(x, *estimate) for x, estimate in points]).T
             style: dict[str, Any] = ROLES[role] | (
                 {"label": result.confirmation.classical_name.capitalize()} if role == "classical" else {}
             )
-            axes.plot(x, np.where(value > 0, value, np.nan), markersize=3, lw=1.1, **style)
-            axes.fill_between(x, low, high, color=style["color"], alpha=0.18, lw=0)
+            panel.axes.plot(x, value, markersize=2.5, mfc="none", mew=0.6, lw=1, **style)
+            panel.axes.fill_between(x, low, high, color=style["color"], alpha=0.25, lw=0)
+            panel.hover(x, value, [f"{style['label']}\n{x_name}: {at:.3g}\n{y_name}: {y:.3g}" for at, y in points])
+    panel.axes.set(xlabel=x_name, ylabel=y_name)
 
 
-def _detection(problem: Problem, result: StudyResult, figure: Figure) -> None:
-    left, right = figure.subplots(1, 2, sharey=True)
-    _curves(left, result, "roc")
-    _curves(right, result, "pd_by_snr_db")
-    rescale(left, "x", "log")
-    left.axvline(result.settings.operating_point.pfa, color="#888888", lw=0.8, ls=":")
-    right.axvline(problem.snr_db, color="#888888", lw=0.8, ls=":")
-    left.set(xlabel="P_FA", ylabel="P_D", ylim=(0, 1.01))
-    right.set_xlabel("SNR (dB)")
-    shared_legend(figure, left)
+def _detection(problem: Problem, result: StudyResult, near_db: float, panels: list[Panel]) -> None:
+    roc, *by_snr = panels
+    plot_curves(roc, result, "roc", "P_FA", "P_D")
+    rescale(roc.axes, "x", "log")
+    roc.axes.axvline(result.settings.operating_point.pfa, **GUIDE)
+    roc.axes.set(title="ROC", ylim=(-0.02, 1.02))
+    views = ("Near the test SNR", near_db + 0.01), ("On to strong signals", np.inf)
+    for panel, (title, up_to_db) in zip(by_snr, views, strict=False):
+        plot_curves(panel, result, "pd_by_snr_db", "SNR (dB)", "P_D", up_to_db)
+        panel.axes.axvline(problem.snr_db, **GUIDE)
+        panel.axes.set(title=title, ylim=(-0.02, 1.02))
 
 
-def _noise_power(result: StudyResult, figure: Figure) -> None:
-    axes, pfa = figure.subplots(), result.settings.operating_point.pfa
-    _curves(axes, result, "pfa_by_noise_error_db")
-    axes.axhline(pfa, color="#888888", lw=0.8, ls=":")
-    rescale(axes, "y", "log")
-    axes.set(xlabel="Noise power above the assumed one (dB)", ylabel="True P_FA")
-    axes.set_ylim(bottom=pfa / 1e4)
-    shared_legend(figure, axes)
-
-
-def sweep_figure(results: Sequence[StudyResult]) -> Drawn:
-    name = compared_parameter(results)
-
-    def paint(figure: Figure) -> None:
-        left, right = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
-        for row, result in enumerate(results):
-            if close_db := result.findings.tsnr_range_db:
-                label = None if row else "As good as the measured pick"
-                left.plot(close_db, [row - 0.15] * 2, color=ROLES["measured"]["color"], lw=5, alpha=0.3, label=label)
-            for role, height in (("measured", row - 0.15), ("theory", row + 0.15)):
-                pick = result.findings.picks.get(role)
-                if pick and not result.failed:
-                    style = ROLES[role] | {"linestyle": "", "markersize": 5} | ({"label": None} if row else {})
-                    left.plot(getattr(pick.point, name), height, **style)
-                    right.errorbar(pick.delta_pd.value, height, xerr=error_bars([pick.delta_pd]), **style)
-        left.set_yticks(range(len(results)), [result.label[:70] for result in results])
-        left.set(xlabel=f"Best {PARAMETER_LABELS[name]}", ylim=(len(results) - 0.5, -0.5))
-        if name == "p_h1":
-            rescale(left, "x", "logit")
-        loss_axis(right, "x")
-        right.tick_params(axis="x", labelrotation=90)
-        right.set_xlabel(MEASURED)
-        shared_legend(figure, left)
-
-    return draw(
-        "sweep",
-        "The predicted against the measured best. A band spans the TSNRs that are not shown to be worse than the "
-        "measured pick by the margin. On the right, what each pick loses, with 95% intervals.",
-        (9, min(1.8 + 0.25 * len(results), 150)),
-        paint,
-    )
+def _noise_power(result: StudyResult, panels: list[Panel]) -> None:
+    (panel,), pfa = panels, result.settings.operating_point.pfa
+    plot_curves(panel, result, "pfa_by_noise_error_db", "Noise power above the assumed (dB)", "True P_FA")
+    panel.axes.axhline(pfa, **GUIDE)
+    rescale(panel.axes, "y", "log")
+    panel.axes.set_ylim(bottom=pfa / 1e4)

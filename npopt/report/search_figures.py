@@ -1,196 +1,150 @@
-"""Figures of the search: the two objectives over the space, and against each other."""
+"""Figures of the trials: the two objectives against each other, and against the parameters."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
 
-from npopt.core.arrays import Array
+from npopt.report import wording
+from npopt.report.drawing import Chart, Panel
 from npopt.report.style import (
     ANALYTIC,
-    MEASURED,
     PARAMETER_LABELS,
     ROLES,
-    Drawn,
-    draw,
+    WITH_INTERVAL,
     error_bars,
     loss_axis,
+    parameter_axis,
     rescale,
-    shared_legend,
 )
-from npopt.report.surrogate import Surrogate, total_effects
+from npopt.settings.space import Point
 from npopt.study.narrative import PICK_NAMES
-from npopt.study.result import StudyResult
-from npopt.study.search_space import from_unit, to_unit
 from npopt.study.verdict import Pick
 from npopt.theory.objective import log10_sensitivity
 from npopt.trials.problem import Problem
+from npopt.trials.results import Trial, pareto_front
 
-FEWEST_TRIALS_TO_MODEL = 8
-MAP_CELLS = 60
-_PICK = {"markersize": 7, "markeredgecolor": "white", "linestyle": "", "zorder": 5}
+MOST_VECTOR_POINTS = 1000
+_ADAPTIVE: dict[str, Any] = {"color": "#909090", "mew": 0, "alpha": 0.7, "label": "Adaptive trial"}
+_SPACE_FILLING: dict[str, Any] = {"color": "#555555", "mfc": "white", "mew": 0.7, "label": "Space-filling trial"}
+_PICKS = "The picks show their confirmed ΔP_D, with bars for its 95% interval."
+
+Coordinate = Callable[[Trial | Pick], float | None]
 
 
-def search_figures(problem: Problem, result: StudyResult) -> Iterator[Drawn]:
-    searched = result.settings.space.searched()
-    axes = [name for name in ("tsnr_db", "p_h1") if name in searched] + ["span"] * bool({"t_h0", "t_h1"} & {*searched})
-    yield draw(
+@dataclass(frozen=True)
+class Searched:
+    """A search as far as it has come. It has picks once it is confirmed."""
+
+    problem: Problem
+    trials: Sequence[Trial]
+    picks: Mapping[str, Pick]
+
+    @property
+    def has_theory(self) -> bool:
+        return any(trial.log10_sensitivity is not None for trial in self.trials)
+
+    @property
+    def parameters(self) -> list[str]:
+        """Those of the paper's that are searched, with the two targets as their span."""
+        searched = set(self.problem.settings.space.searched())
+        searched |= {"span"} if searched & {"t_h0", "t_h1"} else set()
+        return [name for name in ("tsnr_db", "p_h1", "span") if name in searched] or ["tsnr_db"]
+
+
+def search_charts(search: Searched) -> Iterator[Chart]:
+    names, count = search.parameters, len(search.trials)
+    against = ", ".join(PARAMETER_LABELS[name] for name in names)
+    line = " The line is the analytic objective with them held at the textbook point." * search.has_theory
+    yield Chart(
         "objectives",
-        "Both objectives for every trial; lower is better. The other parameters vary from trial to trial. "
-        "The line is the analytic objective with them held at the textbook point. Picks show their confirmed "
-        "ΔP_D with a 95% interval.",
-        (9, 5.4),
-        partial(_objectives, problem, result, axes or ["tsnr_db"]),
+        "Every trial, parameter by parameter",
+        f"Scatter plots of {'both objectives' if search.has_theory else 'ΔP_D'} of {count} trials against {against}",
+        f"Lower is better. In each panel the other parameters vary from trial to trial.{line} {_PICKS}",
+        partial(_objectives, search),
+        columns=len(names),
+        rows=1 + search.has_theory,
     )
-    surrogate = None
-    if searched and len(result.trials) >= FEWEST_TRIALS_TO_MODEL:
-        surrogate = Surrogate(result.settings.space, result.trials)
-    if surrogate and {"tsnr_db", "p_h1"} <= {*searched}:
-        yield draw(
-            "maps",
-            "Predicted and measured quality over TSNR and P(H1), with the other parameters at the measured "
-            "pick; bright is better. The right map is a tree model of the trials, which are the dots.",
-            (9, 4),
-            partial(_maps, problem, result, surrogate),
-        )
-    yield draw(
-        "pareto",
-        "The objectives against each other. If theory ranked networks perfectly, the front would be one point "
-        "at the lower left. Bars on the front are measurement error alone.",
-        (9, 4),
-        partial(_pareto, result),
-    )
-    if surrogate and len(searched) > 1:
-        yield draw(
-            "importances",
-            "Each parameter's share of the variation of each objective over the space, on log scales. The "
-            "measured shares come from a tree model, with 95% bootstrap intervals.",
-            (9, 1.4 + 0.4 * len(searched)),
-            partial(_importances, problem, surrogate),
+    if search.has_theory:
+        yield Chart(
+            "pareto",
+            "Prediction against measurement",
+            f"Scatter plot of measured ΔP_D against the analytic objective for {count} trials, with the Pareto front",
+            "If theory ranked networks perfectly, the trials would rise from the lower left, and the front would be "
+            f"one point. {_PICKS}",
+            partial(_pareto, search),
         )
 
 
-def _picks(result: StudyResult) -> list[tuple[dict[str, Any], Pick]]:
-    return [(ROLES[role] | _PICK, pick) for role, pick in result.findings.picks.items() if role in PICK_NAMES]
+def coordinate(point: Point, name: str) -> float:
+    return point.span if name == "span" else float(point.parameters()[name])
 
 
-def _scatter_trials(axes: Axes, result: StudyResult, x: list[Any], y: list[Any]) -> None:
-    adaptive = np.array([trial.origin == "adaptive" for trial in result.trials])
-    xs, ys = np.array(x, dtype=float), np.array(y, dtype=float)
-    common: dict[str, Any] = {"s": 12, "rasterized": len(x) > 1000}
-    axes.scatter(xs[~adaptive], ys[~adaptive], fc="none", ec="#555555", lw=0.7, label="Space-filling", **common)
-    axes.scatter(xs[adaptive], ys[adaptive], c="#aaaaaa", lw=0, alpha=0.8, label="Adaptive", **common)
+def parameter(name: str) -> Coordinate:
+    return lambda subject: coordinate(subject.point, name)
 
 
-def _objectives(problem: Problem, result: StudyResult, names: list[str], figure: Figure) -> None:
-    grid = figure.subplots(2, len(names), sharex="col", sharey="row", squeeze=False)
-    textbook = result.findings.picks["textbook"].point
-    for name, top, bottom in zip(names, *grid, strict=True):
-        x = [getattr(trial.point, name) for trial in result.trials]
-        _scatter_trials(top, result, x, [trial.log10_sensitivity for trial in result.trials])
-        _scatter_trials(bottom, result, x, [trial.delta_pd.value for trial in result.trials])
-        line = np.union1d(np.linspace(min(x), max(x), 400), x)
-        held: dict[str, Any] = {key: getattr(textbook, key) for key in ("tsnr_db", "p_h1", "span")} | {name: line}
-        top.plot(line, log10_sensitivity(problem.optimum, **held), color=ROLES["textbook"]["color"], lw=1)
-        for style, pick in _picks(result):
-            at = getattr(pick.point, name)
-            top.plot(at, np.nan if pick.log10_sensitivity is None else pick.log10_sensitivity, **style)
-            bottom.errorbar(at, pick.delta_pd.value, error_bars([pick.delta_pd]), elinewidth=1.2, **style)
-        if name == "p_h1":
-            rescale(bottom, "x", "logit")
-        bottom.set_xlabel(PARAMETER_LABELS[name])
-    _tame(grid[0, 0], "y", result)
-    loss_axis(grid[1, 0], "y")
-    grid[0, 0].set_ylabel(f"Predicted: {ANALYTIC}")
-    grid[1, 0].set_ylabel(f"Measured: {MEASURED}")
-    shared_legend(figure, grid[0, 0])
+def _analytic(subject: Trial | Pick) -> float | None:
+    return subject.log10_sensitivity
 
 
-def _tame(axes: Axes, which: str, result: StudyResult) -> None:
+def _measured(subject: Trial | Pick) -> float:
+    return subject.delta_pd.value
+
+
+def plot_trials(panel: Panel, trials: Sequence[Trial], x: Coordinate, y: Coordinate, size_pt: float = 3.5) -> None:
+    for style, adaptive in ((_SPACE_FILLING, False), (_ADAPTIVE, True)):
+        if group := [trial for trial in trials if (trial.origin == "adaptive") == adaptive]:
+            xs, ys = np.array([(x(trial), y(trial)) for trial in group], dtype=float).T
+            panel.axes.plot(xs, ys, ".", ms=2 * size_pt, rasterized=len(trials) > MOST_VECTOR_POINTS, **style)
+            panel.hover(xs, ys, list(map(wording.trial_tip, group)))
+
+
+def plot_picks(panel: Panel, picks: Mapping[str, Pick], x: Coordinate, y: Coordinate, **style: Any) -> None:
+    for role, name in PICK_NAMES.items():
+        if pick := picks.get(role):
+            xs, ys = np.array([[x(pick)], [y(pick)]], dtype=float)
+            bars = error_bars([pick.delta_pd]) if y is _measured else None
+            panel.axes.errorbar(xs, ys, bars, **ROLES[role] | WITH_INTERVAL | {"mew": 1.4} | style)
+            panel.hover(xs, ys, [wording.pick_tip(name, pick)])
+
+
+def _scatter(panel: Panel, search: Searched, x: Coordinate, y: Coordinate) -> None:
+    plot_trials(panel, search.trials, x, y)
+    plot_picks(panel, search.picks, x, y)
+
+
+def _objectives(search: Searched, panels: list[Panel]) -> None:
+    names = search.parameters
+    for name, panel in zip(names, panels[-len(names) :], strict=True):
+        _scatter(panel, search, parameter(name), _measured)
+        loss_axis(panel.axes, "y")
+        parameter_axis(panel.axes, "x", name)
+    for name, panel in zip(names, panels[: -len(names)], strict=False):
+        _scatter(panel, search, parameter(name), _analytic)
+        if textbook := search.picks.get("textbook"):
+            x = [coordinate(trial.point, name) for trial in search.trials]
+            line = np.union1d(np.linspace(min(x), max(x), 400), x)
+            held: dict[str, Any] = {key: coordinate(textbook.point, key) for key in ("tsnr_db", "p_h1", "span")}
+            predicted = log10_sensitivity(search.problem.optimum, **held | {name: line})
+            panel.axes.plot(line, predicted, color=ROLES["textbook"]["color"], lw=1)
+        _analytic_axis(panel, "y", search)
+        parameter_axis(panel.axes, "x", name)
+
+
+def _analytic_axis(panel: Panel, which: str, search: Searched) -> None:
     """Past its best TSNR the analytic objective can grow by hundreds of decades, which would hide the rest."""
-    if max((trial.log10_sensitivity or 0 for trial in result.trials), default=0) > 20:
-        rescale(axes, which, "symlog", linthresh=10, linscale=2)
+    getattr(panel.axes, f"set_{which}label")(ANALYTIC)
+    if max(trial.log10_sensitivity or 0 for trial in search.trials) > 20:
+        rescale(panel.axes, which, "symlog", linthresh=10, linscale=2)
 
 
-def _maps(problem: Problem, result: StudyResult, surrogate: Surrogate, figure: Figure) -> None:
-    space, pick = result.settings.space, result.measured_pick.point
-    shares = np.linspace(0, 1, MAP_CELLS)
-    diagonal = [from_unit(space, {"tsnr_db": share, "p_h1": share}) for share in shares]
-    tsnr_db, p_h1 = np.meshgrid([p.tsnr_db for p in diagonal], [p.p_h1 for p in diagonal])
-    unit = np.tile(list(to_unit(space, pick).values()), (MAP_CELLS**2, 1))
-    unit[:, :2] = np.stack(np.meshgrid(shares, shares), axis=-1).reshape(-1, 2)
-    measured = np.maximum(surrogate.delta_pd(unit), 0.001).reshape(tsnr_db.shape)
-    predicted = log10_sensitivity(problem.optimum, tsnr_db, p_h1, pick.span)
-    floor = min(predicted[np.isfinite(predicted)], default=0.0)
-
-    left, right = figure.subplots(1, 2, sharey=True)
-    levels = np.geomspace(measured.min(), measured.max() * 1.001, 13)
-    maps = (
-        left.contourf(tsnr_db, p_h1, predicted, np.linspace(floor, floor + 6, 13), cmap="viridis_r", extend="max"),
-        right.contourf(tsnr_db, p_h1, measured, levels, cmap="viridis_r", norm=LogNorm()),
-    )
-    trials = np.array([(trial.point.tsnr_db, trial.point.p_h1) for trial in result.trials])
-    right.scatter(*trials.T, s=5, c="white", ec="#333333", lw=0.3, rasterized=len(trials) > 1000)
-    titles = (f"Predicted: {ANALYTIC}", f"Measured: {MEASURED}")
-    for axes, drawn, title in zip((left, right), maps, titles, strict=True):
-        figure.colorbar(drawn, ax=axes, format="{x:.2g}", ticks=drawn.levels[::2]).minorticks_off()
-        for style, each in _picks(result):
-            axes.plot(each.point.tsnr_db, each.point.p_h1, clip_on=False, **style)
-        rescale(axes, "y", "logit")
-        axes.set_title(title, pad=10)
-        axes.set(xlabel=PARAMETER_LABELS["tsnr_db"], xlim=space.tsnr_db, ylim=space.p_h1)
-        axes.grid(visible=False)
-    left.set_ylabel(PARAMETER_LABELS["p_h1"])
-    shared_legend(figure, left)
-
-
-def _pareto(result: StudyResult, figure: Figure) -> None:
-    axes, trials, front = figure.subplots(), result.trials, result.pareto_front
-    _scatter_trials(axes, result, [t.log10_sensitivity for t in trials], [t.delta_pd.value for t in trials])
-    if front:
-        losses = [trial.delta_pd for trial in front]
-        x, y = np.array([t.log10_sensitivity for t in front]), [loss.value for loss in losses]
-        style: dict[str, Any] = {"color": "#222222", "marker": ".", "lw": 1, "drawstyle": "steps-post"}
-        axes.errorbar(x, y, error_bars(losses), elinewidth=0.6, label="Pareto front", **style)
-    for style, pick in _picks(result):
-        if pick.log10_sensitivity is not None:
-            axes.errorbar(pick.log10_sensitivity, pick.delta_pd.value, error_bars([pick.delta_pd]), **style)
-    _tame(axes, "x", result)
-    loss_axis(axes, "y")
-    axes.set(xlabel=f"Predicted: {ANALYTIC}", ylabel=f"Measured: {MEASURED}")
-    shared_legend(figure, axes)
-
-
-def _importances(problem: Problem, surrogate: Surrogate, figure: Figure) -> None:
-    space = problem.settings.space
-    names = space.searched()
-
-    def analytic(unit: Array) -> Array:
-        points = [from_unit(space, dict(zip(names, row, strict=True))) for row in unit]
-        return log10_sensitivity(problem.optimum, *np.array([(p.tsnr_db, p.p_h1, p.span) for p in points]).T)
-
-    axes, rows, measured = figure.subplots(), np.arange(len(names)), surrogate.importances(len(names))
-    axes.barh(
-        rows - 0.2,
-        total_effects(analytic, len(names)),
-        0.38,
-        color=ROLES["theory"]["color"],
-        label="Predicted",
-    )
-    shares = [share.value for share in measured]
-    axes.barh(
-        rows + 0.2,
-        shares,
-        0.38,
-        xerr=error_bars(measured),
-        color=ROLES["measured"]["color"],
-        label="Measured",
-    )
-    axes.set_yticks(rows, [PARAMETER_LABELS.get(name, name) for name in names])
-    axes.set(xlim=(0, 1), xlabel="Share of the variation")
-    axes.invert_yaxis()
-    shared_legend(figure, axes)
+def _pareto(search: Searched, panels: list[Panel]) -> None:
+    (panel,) = panels
+    _scatter(panel, search, _analytic, _measured)
+    front = np.array([(_analytic(trial), _measured(trial)) for trial in pareto_front(search.trials)]).reshape(-1, 2)
+    panel.axes.plot(*front.T, color="#222222", lw=1, drawstyle="steps-post", label="Pareto front")
+    _analytic_axis(panel, "x", search)
+    loss_axis(panel.axes, "y")

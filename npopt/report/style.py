@@ -1,26 +1,28 @@
-"""The look that every figure shares, and how a figure becomes files."""
+"""The look that every figure shares: names, colours, markers and scales."""
 
-import io
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 
 from npopt.core.intervals import Estimate
+from npopt.study.narrative import PICK_COLOURS, PICK_NAMES
 
-# Colours that stay apart for colour-blind readers; each role has its own marker too.
+# Each role has its own marker too, for readers who cannot tell the colours apart.
 ROLES: dict[str, dict[str, Any]] = {
-    "measured": {"color": "#0072B2", "marker": "o", "label": "Measured pick"},
-    "theory": {"color": "#D55E00", "marker": "D", "label": "Theory's pick"},
-    "textbook": {"color": "#009E73", "marker": "s", "label": "Textbook point"},
+    **{
+        role: {"color": PICK_COLOURS[role], "marker": marker, "label": PICK_NAMES[role]}
+        for role, marker in (("measured", "o"), ("theory", "D"), ("textbook", "s"))
+    },
     "classical": {"color": "#CC79A7", "marker": "^", "label": "Classical detector"},
     "optimal": {"color": "#222222", "marker": "", "label": "Optimal detector"},
 }
-ANALYTIC, MEASURED = "log₁₀ |∂P_FA/∂η_net|", "ΔP_D"
+# A filled marker would hide a short interval. This one is hollow, and the bar's caps reach past it.
+WITH_INTERVAL: dict[str, Any] = {"linestyle": "", "markersize": 7, "mfc": "none", "capsize": 7, "zorder": 5}
+GUIDE: dict[str, Any] = {"color": "#888888", "lw": 0.8, "ls": ":"}
+ANALYTIC, MEASURED = "Predicted: log₁₀ |∂P_FA/∂η_net|", "Measured: ΔP_D"
 PARAMETER_LABELS = {
     "tsnr_db": "TSNR (dB)",
     "p_h1": "P(H1)",
@@ -29,37 +31,21 @@ PARAMETER_LABELS = {
     "t_h1": "t_H1",
 }
 
-_STYLE: Any = {
+MATPLOTLIB: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.titlesize": 10,
+    "axes.titlesize": 9,
+    "axes.titley": 1.02,
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
     "pdf.fonttype": 42,
+    "svg.fonttype": "none",
     # Labels are plain text, so a user's $ is never read as mathematics; it also draws faster.
     "text.parse_math": False,
 }
-
-
-class Drawn(NamedTuple):
-    name: str
-    caption: str
-    png: bytes
-    pdf: bytes
-
-
-def draw(name: str, caption: str, size_in: tuple[float, float], paint: Callable[[Figure], None]) -> Drawn:
-    with mpl.rc_context(_STYLE):
-        figure = Figure(figsize=size_in, layout="constrained")
-        paint(figure)
-        png, pdf = io.BytesIO(), io.BytesIO()
-        figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 3})
-        figure.set_layout_engine(None)
-        figure.savefig(pdf, format="pdf", dpi=300, metadata={"CreationDate": None})
-    return Drawn(name, caption, png.getvalue(), pdf.getvalue())
 
 
 def rescale(axes: Axes, which: str, scale: str, **options: Any) -> None:
@@ -75,19 +61,34 @@ def rescale(axes: Axes, which: str, scale: str, **options: Any) -> None:
 def loss_axis(axes: Axes, which: str) -> None:
     """ΔP_D can span decades, yet a near-optimal network can measure below zero. Call it after plotting."""
     low, high = getattr(axes.dataLim, f"interval{which}")
+    axis = getattr(axes, f"{which}axis")
+    axis.set_label_text(MEASURED)
     if high < 6 * max(low, 0.005):
+        axes.locator_params(which, nbins=4)  # type: ignore[arg-type]
         return
     rescale(axes, which, "symlog", linthresh=0.01, linscale=0.4)
     getattr(axes, f"set_{which}lim")(low - 0.15 * abs(low) - 0.001, 1.15 * high)
-    ticks = [-0.01, 0, 0.01, 0.02, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5, 1]
-    getattr(axes, f"{which}axis").set_major_locator(FixedLocator(ticks))
+    # Labels side by side need more room than labels above one another.
+    between = [0.02, 0.05, 0.2, 0.5] if which == "y" else [0.03, 0.3]
+    axis.set_major_locator(FixedLocator(sorted([-0.01, 0, 0.01, 0.1, 1, *between])))
+
+
+def parameter_axis(axes: Axes, which: str, name: str) -> None:
+    getattr(axes, f"set_{which}label")(PARAMETER_LABELS[name])
+    if name == "p_h1":
+        rescale(axes, which, "logit")
+
+
+def named_rows(axes: Axes, names: Sequence[str], rows: int = 0) -> None:
+    """Row k lies at y = k. Its name goes above it, since a phone has no room beside it."""
+    for row, name in enumerate(names):
+        text = name if len(name) <= 50 else f"{name[:49]}…"
+        axes.text(0.01, row - 0.24, text, transform=axes.get_yaxis_transform(), size=8, va="bottom")
+    axes.hlines(np.arange(1, len(names)) - 0.62, 0, 1, "#cccccc", lw=0.5, transform=axes.get_yaxis_transform())
+    axes.set(yticks=[], ylim=(max(rows, len(names)) - 0.6, -0.7))
+    axes.spines["left"].set_visible(False)
 
 
 def error_bars(estimates: Sequence[Estimate]) -> Any:
     value, low, high = np.array(estimates).reshape(-1, 3).T
     return np.maximum([value - low, high - value], 0)
-
-
-def shared_legend(figure: Figure, axes: Axes) -> None:
-    handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside upper center", ncols=min(len(labels), 6))

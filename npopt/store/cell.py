@@ -19,6 +19,8 @@ from npopt.training.weights import Weights
 from npopt.trials.results import Confirmation, Round, Trial
 
 REPORT_PAGE = Path("report", "report.html")
+# Beside the page: its main panels as one image.
+OVERVIEW = "overview.svg"
 CONFIRMATION, ROUNDS = "confirmation.json", "rounds/" + "[0-9]" * 6 + ".json"
 
 P = TypeVar("P", bound=Part)
@@ -135,7 +137,9 @@ class CellRecord:
     def _discard_confirmation(self) -> None:
         """What was made from it goes too, so that no one reads it beside other trials."""
         made = (self.folder / "pick.npz", self.folder / "detector.onnx", self.report_page)
-        figures = (path for path in self.report_page.parent.glob("*") if path.suffix in (".png", ".pdf", ".json"))
+        figures = (
+            path for path in self.report_page.parent.glob("*") if path.suffix in (".png", ".pdf", ".svg", ".json")
+        )
         for stale in (*made, *figures, self.confirmation_path):
             stale.unlink(missing_ok=True)
 

@@ -7,6 +7,8 @@ from npopt.settings.study import Settings
 from npopt.study.verdict import Findings
 
 PICK_NAMES = {"measured": "Measured pick", "theory": "Theory's pick", "textbook": "Textbook point"}
+# They stay apart for colour-blind readers.
+PICK_COLOURS = {"measured": "#0072B2", "theory": "#D55E00", "textbook": "#009E73"}
 
 
 def describe_point(point: Point) -> str:
@@ -77,6 +79,21 @@ def headline(settings: Settings, findings: Findings) -> str:
     )
 
 
+def tally(verdicts: list[str]) -> str:
+    """The headline of a sweep."""
+    count = verdicts.count
+    others = "".join(f", {count(verdict)} {verdict}" for verdict in ("inconclusive", "failed") if count(verdict))
+    return (
+        f"The paper's strategy predicts the measured optimum in {count('predicts')} of {len(verdicts)} cells, "
+        f"and does not in {count('does not predict')}{others.replace(',', ';', 1)}."
+    )
+
+
+def _place(point: Point) -> str:
+    """A TSNR means little without its prior."""
+    return f"{point.tsnr_db:.1f} dB and P(H1) = {point.p_h1:.3g}"
+
+
 def evidence(findings: Findings) -> list[str]:
     lines = []
     ridge = sorted(findings.ridge, key=lambda pick: pick.regret.value)
@@ -84,7 +101,7 @@ def evidence(findings: Findings) -> list[str]:
         best, worst = ridge[0], ridge[-1]
         lines.append(
             f"Along the ridge that theory cannot tell apart, the regret runs from {best.regret:.3f} at "
-            f"{best.point.tsnr_db:.1f} dB to {worst.regret:.3f} at {worst.point.tsnr_db:.1f} dB."
+            f"{_place(best.point)} to {worst.regret:.3f} at {_place(worst.point)}."
         )
     if findings.rank_correlation:
         lines.append(
@@ -96,25 +113,31 @@ def evidence(findings: Findings) -> list[str]:
 
 def advice(findings: Findings) -> list[tuple[str, str, str]]:
     """Each piece of the paper's advice that the study varies: its name, its outcome, and the comparison."""
-    rows = []
+    rows, recommended = [], findings.picks["measured"].point
     for topic, item in findings.advice.items():
         advised, other = item.advised, item.other
-        name, comparison = {
+        tsnr, prior = f"TSNR {advised.tsnr_db:.1f} dB", f"P(H1) = {advised.p_h1:.3g}"
+        targets = f"targets ({advised.t_h0:.3g}, {advised.t_h1:.3g})"
+        rival = "the recommended" if other == recommended else "a comparison point at"
+        name, held, comparison = {
             "tsnr": (
                 "Train at the theory's TSNR",
-                f"{advised.tsnr_db:.1f} dB against the measured best, {other.tsnr_db:.1f} dB, "
-                f"at P(H1) = {advised.p_h1:.3g}",
+                f"{prior} and {targets}",
+                f"the theory's {advised.tsnr_db:.1f} dB against {rival} {other.tsnr_db:.1f} dB",
             ),
-            "more_h1": (
-                "Use more H1 samples",
-                f"P(H1) = {advised.p_h1:.3g} against {other.p_h1:.3g}, at {advised.tsnr_db:.1f} dB",
-            ),
+            "more_h1": ("Use more H1 samples", f"{tsnr} and {targets}", f"{prior} against {other.p_h1:.3g}"),
             "wider_targets": (
                 "Widen the targets",
-                f"a span of {advised.span:.3g} against {other.span:.3g}, at {advised.tsnr_db:.1f} dB",
+                f"{tsnr} and {prior}",
+                f"a span of {advised.span:.3g} against {other.span:.3g}",
             ),
         }[topic]
-        rows.append((name, item.outcome, f"{comparison}, changes ΔP_D by {item.cost:+.3f}"))
+        detail = f"with {held} held, {comparison} changes ΔP_D by {item.cost:+.3f}"
+        if recommended not in (advised, other):
+            detail += "; neither is the setting to use" + f", which is {describe_point(recommended)}" * (
+                topic == "tsnr"
+            )
+        rows.append((name, item.outcome, detail))
     return rows
 
 

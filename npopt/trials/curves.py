@@ -24,6 +24,7 @@ from npopt.trials.results import Curves
 H1_ROWS = 10_000
 RESOLVED_PD = 10 / H1_ROWS
 SNR_OFFSETS_DB = np.arange(-8.0, 8.1, 1.0)
+STRONG_STEP_DB = 4
 NOISE_ERRORS_DB = (-1.0, 0.0, 1.0, 2.0, 3.0)
 
 
@@ -65,12 +66,18 @@ def measure_curves(job: tuple[Problem, Weights | str], device: str) -> Curves:
     false_alarms = partial(_pfa_in_other_noise, bench, score, calibration.threshold)
     return Curves(
         roc=roc(score),
-        pd_by_snr_db=tuple((at_db, pd_at(at_db)) for at_db in grid_db),
+        pd_by_snr_db=tuple((at_db, pd_at(at_db)) for at_db in _with_strong_signals_db(grid_db)),
         pfa_by_noise_error_db=tuple((error_db, false_alarms(error_db)) for error_db in NOISE_ERRORS_DB),
         fading_snr_db=fading_snr_db(score, calibration.threshold, scenario, snr_db, seed),
         required_snr_db=_required_snr_db(pd_at, goal, grid_db),
         required_for_pd=goal,
     )
+
+
+def _with_strong_signals_db(grid_db: list[float]) -> list[float]:
+    """On to the highest SNR that npopt takes, since a network can miss signals far stronger than it has seen."""
+    strong_db = np.arange(grid_db[-1], SNR_RANGE_DB[1] + STRONG_STEP_DB, STRONG_STEP_DB).clip(*SNR_RANGE_DB)
+    return sorted({*grid_db, *strong_db.tolist()})
 
 
 def _pfa_in_other_noise(bench: Bench, score: Scorer, threshold: Threshold, error_db: float) -> Estimate:
@@ -81,7 +88,7 @@ def _pfa_in_other_noise(bench: Bench, score: Scorer, threshold: Threshold, error
 
 def _required_snr_db(pd_at: Callable[[float], Estimate], pd: float, grid_db: list[float]) -> Estimate | None:
     """The lowest SNR at which the detector reaches `pd`, if it ever does."""
-    ladder_db = [*grid_db, *np.arange(grid_db[-1] + 4, SNR_RANGE_DB[1] + 4, 4).tolist()]
+    ladder_db = _with_strong_signals_db(grid_db)
     # The test SNR may be far above what is needed. The range's own end is no limit to sampling.
     while pd_at(ladder_db[0]).high > pd and ladder_db[0] > SNR_RANGE_DB[0] - 20:
         ladder_db.insert(0, ladder_db[0] - 4)

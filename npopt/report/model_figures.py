@@ -1,0 +1,116 @@
+"""Figures of a model that is fitted to the trials: the maps, and which parameters matter."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import LogNorm
+
+from npopt.core.arrays import Array
+from npopt.report.drawing import Chart, Panel
+from npopt.report.search_figures import Searched, parameter, plot_picks, plot_trials
+from npopt.report.style import (
+    ANALYTIC,
+    MEASURED,
+    PARAMETER_LABELS,
+    ROLES,
+    WITH_INTERVAL,
+    error_bars,
+    named_rows,
+    parameter_axis,
+)
+from npopt.report.surrogate import SHIFT, Surrogate, total_effects
+from npopt.study.search_space import from_unit, to_unit
+from npopt.theory.objective import log10_sensitivity
+
+FEWEST_TRIALS_TO_MODEL = 8
+MAP_CELLS = 60
+MAPPED = ("tsnr_db", "p_h1")
+
+
+def model_charts(search: Searched) -> Iterator[Chart]:
+    space = search.problem.settings.space
+    searched = space.searched()
+    if len(searched) < 2 or len(search.trials) < FEWEST_TRIALS_TO_MODEL:
+        return
+    surrogate = Surrogate(space, search.trials)
+    yield Chart(
+        "importances",
+        "Which parameters matter",
+        f"The share of the variation that is due to each of {', '.join(searched)}",
+        f"Each parameter's share of the variation over the space, of log(ΔP_D + {SHIFT:g})"
+        f"{' and of the logarithm of the analytic objective' * search.has_theory}. The measured shares come from a "
+        "tree model of the trials, with bars for 95% bootstrap intervals.",
+        partial(_importances, search, surrogate),
+        height_in=1 + 0.45 * len(searched),
+        left_in=0.2,
+    )
+    if {*MAPPED} <= {*searched}:
+        pick = search.picks["measured"].point
+        yield Chart(
+            "maps",
+            "Maps of TSNR and prior",
+            "Contour maps of quality over TSNR and P(H1), with the trials and the picks marked",
+            f"Bright is better. The maps hold the other parameters at the measured pick's, with targets "
+            f"({pick.t_h0:.3g}, {pick.t_h1:.3g}). The measured map is a smooth tree model, rough where trials are few. "
+            "Points with other targets, such as those that test the paper's advice, can rank otherwise than the "
+            "colours under them: go by their confirmed numbers.",
+            partial(_maps, search, surrogate),
+            columns=1 + search.has_theory,
+            height_in=3.4,
+        )
+
+
+def _maps(search: Searched, surrogate: Surrogate, panels: list[Panel]) -> None:
+    space, pick = search.problem.settings.space, search.picks["measured"].point
+    shares, place = np.linspace(0, 1, MAP_CELLS), (parameter("tsnr_db"), parameter("p_h1"))
+    diagonal = [from_unit(space, dict.fromkeys(MAPPED, share)) for share in shares]
+    tsnr_db, p_h1 = np.meshgrid([p.tsnr_db for p in diagonal], [p.p_h1 for p in diagonal])
+    unit = np.tile(list(to_unit(space, pick).values()), (MAP_CELLS**2, 1))
+    unit[:, list(map(space.searched().index, MAPPED))] = np.stack(np.meshgrid(shares, shares), axis=-1).reshape(-1, 2)
+
+    def paint(panel: Panel, title: str, values: Array, levels: Array, **options: Any) -> None:
+        axes = panel.axes
+        drawn = axes.contourf(tsnr_db, p_h1, values, levels, cmap="viridis_r", **options)
+        # The top of the panel is kept for the colour bar.
+        axes.set_box_aspect(0.85)
+        axes.set_anchor("S")
+        bar = axes.inset_axes((0, 1.05, 1, 0.04))
+        axes.figure.colorbar(drawn, bar, location="top", format="{x:.2g}", ticks=levels[1::3], label=title)
+        bar.minorticks_off()
+        plot_picks(panel, search.picks, *place, clip_on=False, mfc=None, mec="white", mew=1)
+        parameter_axis(axes, "x", "tsnr_db")
+        parameter_axis(axes, "y", "p_h1")
+        axes.set(xlim=space.tsnr_db, ylim=space.p_h1)
+        axes.grid(visible=False)
+
+    if search.has_theory:
+        predicted = log10_sensitivity(search.problem.optimum, tsnr_db, p_h1, pick.span)
+        floor = min(predicted[np.isfinite(predicted)], default=0.0)
+        paint(panels[0], ANALYTIC, predicted, np.linspace(floor, floor + 6, 13), extend="max")
+    measured = np.maximum(surrogate.delta_pd(unit), 0.001).reshape(tsnr_db.shape)
+    plot_trials(panels[-1], search.trials, *place, size_pt=2.8)
+    paint(panels[-1], MEASURED, measured, np.geomspace(measured.min(), measured.max() * 1.001, 13), norm=LogNorm())
+
+
+def _importances(search: Searched, surrogate: Surrogate, panels: list[Panel]) -> None:
+    space, (panel,) = search.problem.settings.space, panels
+    names = space.searched()
+    labels, rows = [PARAMETER_LABELS.get(name, name) for name in names], np.arange(len(names))
+
+    def analytic(unit: Array) -> Array:
+        points = [from_unit(space, dict(zip(names, row, strict=True))) for row in unit]
+        return log10_sensitivity(search.problem.optimum, *np.array([(p.tsnr_db, p.p_h1, p.span) for p in points]).T)
+
+    if search.has_theory:
+        predicted = total_effects(analytic, len(names))
+        panel.axes.plot(predicted, rows - 0.1, **ROLES["theory"] | {"label": "Predicted", "ls": "", "ms": 5})
+        panel.hover(predicted, rows - 0.1, [f"Predicted share {share:.2f}" for share in predicted])
+    measured = surrogate.importances(len(names))
+    shares = [share.value for share in measured]
+    style = ROLES["measured"] | WITH_INTERVAL | {"label": "Measured", "markersize": 5, "capsize": 4}
+    panel.axes.errorbar(shares, rows + 0.15, xerr=error_bars(measured), **style)
+    panel.hover(shares, rows + 0.15, [f"Measured share {share:.2f}" for share in measured])
+    named_rows(panel.axes, labels)
+    panel.axes.set(xlim=(-0.03, 1.03), xlabel="Share of the variation")
