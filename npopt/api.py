@@ -63,7 +63,7 @@ def run_study(
             progress.stage("Writing the detector and the report")
             for refusal in store_pick_detectors(record.cells, results, pool):
                 progress.warn(refusal)
-            if not all(report.is_intact() for report in (record.report, *(cell.report for cell in record.cells))):
+            if not record.reports_are_intact():
                 from npopt.report import write_reports
 
                 write_reports(record, results, pool, only_missing=True)

@@ -10,7 +10,7 @@ import shutil  # noqa: E402
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
-from driving import SWEPT, TINY, npopt_json  # noqa: E402
+from driving import SWEPT, TINY, need, npopt_json  # noqa: E402
 from filelock import FileLock  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -50,3 +50,22 @@ def empty(tmp_path):
     """A folder that holds only the tiny study's file."""
     (tmp_path / "tiny.toml").write_text(TINY)
     return tmp_path
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    path = need(shutil.which("chromium") or shutil.which("google-chrome"), "Chromium")
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@pytest.fixture
+def page(chromium):
+    """A laptop's window, in a browser that has never seen any page."""
+    with chromium.new_context(viewport={"width": 1366, "height": 768}) as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()

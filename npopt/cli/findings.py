@@ -38,7 +38,7 @@ def _show_one(result: StudyResult) -> None:
     findings, out = result.findings, console()
     out.print(result.headline, style="bold")
     use = narrative.describe_point(result.measured_pick.point)
-    out.print(f"\nUse {use} (trial {result.confirmation.measured_trial}).\n")
+    out.print(f"\nUse {use}, from trial {result.confirmation.measured_trial}.\n")
     print_table(
         f"Confirmed on {result.settings.confirmation.seeds} fresh seeds, with 95% intervals",
         ["", "parameters", "ΔP_D", "regret"],

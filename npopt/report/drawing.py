@@ -42,7 +42,7 @@ class Panel:
 
 
 class Chart(NamedTuple):
-    """A figure yet to be drawn. `paint` gets the panels row by row. `alt` says what it shows, to those who cannot see."""
+    """A figure yet to be drawn. `paint` gets the panels row by row. `alt` is read out in its place."""
 
     name: str
     title: str

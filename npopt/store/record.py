@@ -86,6 +86,9 @@ class Record:
     def has_trials(self) -> bool:
         return any(_trained_files(self.folder))
 
+    def reports_are_intact(self) -> bool:
+        return all(report.is_intact() for report in (self.report, *(cell.report for cell in self.cells)))
+
     def is_being_run(self) -> bool:
         try:
             with FileLock(self.folder / DRIVER_LOCK, blocking=False):

@@ -80,10 +80,13 @@ def _engine(uri: str) -> sqlalchemy.Engine:
     return sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
 
 
+_ARTIFACT_COLUMNS = {"experiments": "artifact_location", "runs": "artifact_uri", "logged_models": "artifact_location"}
+
+
 def move_artifacts(uri: str, experiment_id: str, old: str, new: str) -> None:
     """MLflow stores absolute artifact paths, and has no call that changes them."""
     with _engine(uri).begin() as connection:
-        for table, column in (("experiments", "artifact_location"), ("runs", "artifact_uri")):
+        for table, column in _ARTIFACT_COLUMNS.items():
             connection.execute(
                 sqlalchemy.text(
                     f"UPDATE {table} SET {column} = replace({column}, :old, :new) WHERE experiment_id = :id"

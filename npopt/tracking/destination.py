@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from npopt.core.environment import NO_TELEMETRY
 
@@ -12,6 +12,15 @@ MLFLOW_ENVIRONMENT = NO_TELEMETRY | {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
+
+
+def route(experiment_id: str, page: str, **query: str) -> str:
+    """The UI's address, from its # on, of a page of an experiment. Unless told, the UI shows its menus for chatbots."""
+    return f"#/experiments/{experiment_id}/{page}?{urlencode({'workflowType': 'machine_learning'} | query)}"
+
+
+def runs_route(experiment_id: str, view: str = VIEW_NAME) -> str:
+    return route(experiment_id, "runs", viewStateShareKey=view)
 
 
 def default_database(root: Path) -> Path:

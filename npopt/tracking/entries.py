@@ -1,19 +1,29 @@
 """What each MLflow run holds."""
 
-import json
+import hashlib
 import math
+import re
 import statistics
 from dataclasses import dataclass, field
 from typing import Any
 
 from npopt.settings.reading import shown_settings
-from npopt.settings.study import CHANGEABLE_KEYS, Settings
+from npopt.settings.study import CHANGEABLE_KEYS
 from npopt.store.cell import CellRecord
-from npopt.store.record import Record
 from npopt.study import narrative
 from npopt.study.result import StudyResult
-from npopt.tracking.destination import VIEW_NAME
+from npopt.study.verdict import Pick
 from npopt.trials.results import Round, Trial
+
+PARENT, NAME, COLOUR = "mlflow.parentRunId", "mlflow.runName", "mlflow.runColor"
+TRIAL, VERDICT, ABOUT, ORDER = "npopt.trial", "npopt.verdict", "npopt.about", "npopt.order"
+# The table's columns. They are metrics since MLflow sorts parameters as text, and rounded since it shows every digit.
+SHOWN_MEASURED, SHOWN_ANALYTIC, CELL = "ΔP_D", "log_sens", "cell"
+# The kinds of row, from the top of the table.
+SWEEP_ROW, STUDY_ROW, PICK_ROW, WINNER_ROW, TRIAL_ROW = range(5)
+TRIAL_COLOUR = "#B0B0B0"
+# MLflow's limit.
+LONGEST_NAME = 250
 
 
 @dataclass
@@ -24,35 +34,57 @@ class Entry:
     loss_curve: list[tuple[int, float]] = field(default_factory=list)
 
 
-def experiment_tags(record: Record) -> dict[str, str]:
-    """Who owns the experiment, and the saved view of its runs table that `npopt ui` opens."""
-    columns = [f"params.`{name}`" for name in record.cells[0].settings.space.searched()]
-    columns += ["metrics.`delta_pd`", "metrics.`log10_sensitivity`", "tags.`npopt.pick`"]
-    columns += ["params.`cell`"] * record.study.is_sweep
-    view = {"orderByKey": "metrics.`delta_pd`", "orderByAsc": True, "selectedColumns": columns}
-    return {
-        "npopt.study": record.id,
-        "mlflow.experimentKind": "custom_model_development",
-        f"mlflow.sharedViewState.{VIEW_NAME}": json.dumps(view),
-    }
+def legal_key(name: str) -> str:
+    """A user's option may have any name. One that MLflow refuses is respelt, and a checksum keeps it distinct."""
+    plain = re.sub(r"[^\w. -]+", "_", name)
+    if plain == name and len(name) <= LONGEST_NAME:
+        return name
+    return f"{plain[: LONGEST_NAME - 7].rstrip('_')}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def study_entry(settings: Settings) -> Entry:
+def order(row: int, *then: int) -> str:
+    """Digits alone, which every database sorts alike."""
+    return str(row) + "".join(f"{number:07d}" for number in then)
+
+
+def sweep_entry() -> Entry:
+    return Entry(tags={ORDER: order(SWEEP_ROW), ABOUT: "The sweep's table, figure and report", COLOUR: TRIAL_COLOUR})
+
+
+def study_entry(cell: CellRecord) -> Entry:
     """MLflow never lets a parameter change, so the settings that may change are tags."""
-    entry = Entry()
-    for key, value in shown_settings(settings).items():
+    tags = {
+        ORDER: order(STUDY_ROW, cell.index),
+        ABOUT: "Verdict, report, and the settings to use",
+        COLOUR: narrative.PICK_COLOURS["measured"],
+    }
+    entry = Entry(metrics=_cell_column(cell), tags=tags)
+    for key, value in shown_settings(cell.settings).items():
         (entry.tags if key.startswith(CHANGEABLE_KEYS) else entry.params)[key] = value
     return entry
 
 
+def trial_row(trial: Trial, won: bool = False) -> dict[str, str]:
+    """The tags that say how a trial is listed: by its ΔP_D, after the one that won."""
+    loss_ppm = round(1e6 * (1 + trial.delta_pd.value))
+    return {
+        NAME: f"trial {trial.number}{' in search' * won}",
+        ORDER: order(WINNER_ROW if won else TRIAL_ROW, trial.failed, loss_ppm),
+        ABOUT: "The pick, on the search's seeds" if won else f"Search, {trial.origin}; not confirmed",
+    }
+
+
 def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
     settings, params = cell.settings, trial.point.parameters()
-    metrics = _numbers(trial.row(), skip={"number", *params})
+    metrics = _columns(cell, trial) | _numbers(trial.row(), skip={"number", *params})
+    if trial.failed:
+        del metrics[SHOWN_MEASURED]
     if trial.log10_sensitivity is not None:
         metrics["sensitivity"] = 10 ** min(trial.log10_sensitivity, 308)
         # Wider targets lower the objective without limit; this product shows what is left.
         metrics["log10_sensitivity_times_span"] = trial.log10_sensitivity + math.log10(trial.point.span)
-    tags = {
+    tags = trial_row(trial) | {
+        COLOUR: TRIAL_COLOUR,
         "npopt.origin": trial.origin,
         "npopt.seeds": " ".join(str(network.seed) for network in trial.networks),
         "npopt.environment": ", ".join(f"{name} {value}" for name, value in stored.environment.items()),
@@ -67,24 +99,45 @@ def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
 
 
 def pick_entries(result: StudyResult) -> dict[str, Entry]:
-    picks = {
-        role: pick for role, pick in result.findings.picks.items() if role in narrative.PICK_NAMES and not result.failed
-    }
-    cell = {"cell": result.label} if result.label else {}
-    return {
-        role: Entry(pick.point.parameters() | cell, _numbers(pick.to_dict(), skip=set(pick.point.parameters())))
-        for role, pick in picks.items()
-    }
+    entries, cell = {}, {"cell": result.label} if result.label else {}
+    names = narrative.PICK_NAMES | {"measured": f"★ Use: trial {result.confirmation.measured_trial}"}
+    for at, (role, name) in enumerate(names.items()):
+        if not result.failed and (pick := result.findings.picks.get(role)):
+            params = pick.point.parameters()
+            tags = {
+                NAME: name,
+                ORDER: order(PICK_ROW, result.cell.index, at),
+                ABOUT: f"Confirmed on {len(pick.seed_delta_pds)} fresh seeds",
+                COLOUR: narrative.PICK_COLOURS[role],
+            }
+            metrics = _columns(result.cell, pick) | _numbers(pick.to_dict(), skip=set(params))
+            entries[role] = Entry(params | cell, metrics, tags)
+    return entries
 
 
 def findings_entry(result: StudyResult) -> Entry:
-    summary = result.to_dict()
-    metrics = _numbers(summary)
+    metrics = _numbers(result.to_dict()) | ({} if result.failed else _columns(result.cell, result.measured_pick))
     for role, entry in pick_entries(result).items():
         metrics |= {f"{role}_{name}": value for name, value in entry.metrics.items() if "delta_pd" in name}
-    use = f"Use {narrative.describe_point(result.measured_pick.point)}: ΔP_D {result.measured_pick.delta_pd:.3f}."
-    note = result.headline if result.failed else f"{result.headline}\n\n{use}"
-    return Entry({}, metrics, {"npopt.verdict": result.verdict, "mlflow.note.content": note})
+    return Entry({}, metrics, {VERDICT: result.verdict})
+
+
+def rounded(value: float) -> float:
+    """Three figures, and never fewer than a whole number has."""
+    return float(f"{value:.3g}") if abs(value) < 100 else round(value)
+
+
+def _columns(cell: CellRecord, subject: Trial | Pick) -> dict[str, float]:
+    parameters = subject.point.parameters()
+    columns = {legal_key(name): rounded(value) for name, value in parameters.items() if type(value) in (int, float)}
+    columns[SHOWN_MEASURED] = round(subject.delta_pd.value, 4)
+    if subject.log10_sensitivity is not None:
+        columns[SHOWN_ANALYTIC] = round(subject.log10_sensitivity, 2)
+    return columns | _cell_column(cell)
+
+
+def _cell_column(cell: CellRecord) -> dict[str, float]:
+    return {CELL: cell.index} if cell.swept else {}
 
 
 def _numbers(fields: dict[str, Any], skip: set[str] | None = None) -> dict[str, float]:

@@ -23,10 +23,13 @@ _Pass = Future[tuple[list[str], list[str]]]
 
 
 class Follower:
-    """On leaving the block without an error, it waits for one last, complete pass."""
+    """On leaving the block without an error, it waits for one last, complete pass.
 
-    def __init__(self, records: Sequence[Record], progress: Progress) -> None:
-        self.records, self.progress = records, progress
+    `watched` are studies that another process is running. They get a pass too, and are left marked as behind.
+    """
+
+    def __init__(self, records: Sequence[Record], progress: Progress, watched: Sequence[Record] = ()) -> None:
+        self.records, self.progress, self.watched = records, progress, watched
         self._pass: _Pass | None = None
 
     def __enter__(self) -> Self:
@@ -36,8 +39,8 @@ class Follower:
         self._pool = start_processes(1, MLFLOW_ENVIRONMENT | defaults)
         return self
 
-    def _submit(self, record: Record, running: bool) -> _Pass:
-        arguments = record.root, record.name, running
+    def _submit(self, record: Record, running: bool, watched: bool = False) -> _Pass:
+        arguments = record.root, record.name, running, watched
         future: _Pass = self._pool.submit(call, "npopt.tracking.mirroring:sync", *arguments)
         return future
 
@@ -49,24 +52,30 @@ class Follower:
 
     def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
         try:
-            for record in self.records if kind is None else ():
+            for record in (*self.records, *self.watched) if kind is None else ():
                 self._catch_up(record)
         finally:
             self._pool.shutdown(kill_workers=True)
 
     def _catch_up(self, record: Record) -> None:
+        watched = record in self.watched
         try:
-            troubles, notes = self._submit(record, running=False).result()
+            troubles, notes = self._submit(record, running=watched, watched=watched).result()
         except BrokenExecutor:
             troubles, notes = ["MLflow is behind: its process was killed. The next command catches up."], []
         for message in (*notes, *troubles):
             self.progress.warn(message)
-        if not troubles:
+        if not troubles and not watched:
             record.mirror_behind.unlink(missing_ok=True)
 
 
-def catch_up(records: Sequence[Record], progress: Progress, always: bool = False) -> None:
-    """Mirror what an earlier command could not. A study that is being run has a follower of its own."""
-    if behind := [r for r in records if (always or r.mirror_behind.exists()) and not r.is_being_run()]:
-        with Follower(behind, progress):
+def catch_up(records: Sequence[Record], progress: Progress, always: bool = False, shown: Record | None = None) -> None:
+    """Mirror what an earlier command could not.
+
+    A study that is being run has a follower of its own, but one that is about to be `shown` cannot wait for that.
+    """
+    behind = [r for r in records if (always or r.mirror_behind.exists()) and not r.is_being_run()]
+    watched = [shown] if shown and shown.is_being_run() else []
+    if behind or watched:
+        with Follower(behind, progress, watched):
             progress.stage("Logging to MLflow")

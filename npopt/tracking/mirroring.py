@@ -26,7 +26,7 @@ _settled: dict[tuple[str, str], int] = {}
 _notes: list[str] = []
 
 
-def sync(root: Path, name: str, running: bool) -> tuple[list[str], list[str]]:
+def sync(root: Path, name: str, running: bool, watched: bool = False) -> tuple[list[str], list[str]]:
     """Update each mirror that can be reached. Returns what kept the others behind, and what was mended."""
     record, storage, troubles = Record(root, name), optuna_url(), []
 
@@ -40,7 +40,7 @@ def sync(root: Path, name: str, running: bool) -> tuple[list[str], list[str]]:
         return [], []
     openers: dict[str, Callable[[], MlflowMirror | OptunaMirror]] = {
         "Optuna's storage": lambda: OptunaMirror(record, storage),
-        "MLflow": lambda: MlflowMirror(record, mlflow_uri()),
+        "MLflow": lambda: MlflowMirror(record, mlflow_uri(), watched),
     }
     with FileLock(record.folder / ".mirror.lock"):
         for title, opener in openers.items():
@@ -53,11 +53,12 @@ def sync(root: Path, name: str, running: bool) -> tuple[list[str], list[str]]:
                         _settled[key] = cell.index
                     elif running:
                         break
-                mirror.sync_sweep()
+                mirror.sync_study(running)
             except Exception as trouble:  # whatever a server or driver raises, the study goes on
                 _open.pop(key, None)
+                _settled.pop(key, None)
                 troubles.append(f"{title} is behind. {_explained(trouble, chosen_uri(), storage)}")
-    notes = [] if running else [_notes.pop(0) for _ in list(_notes)]
+    notes = [] if running and not watched else [_notes.pop(0) for _ in list(_notes)]
     return troubles, notes
 
 

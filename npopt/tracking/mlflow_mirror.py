@@ -1,180 +1,160 @@
 """Bring MLflow up to date with the record. Any step may be cut short, and doing it again finishes it."""
 
 import hashlib
-import re
-import tempfile
 import time
 from pathlib import Path
 
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Run
 
-from npopt.store.cell import CellRecord
+from npopt.store.cell import OVERVIEW, CellRecord
 from npopt.store.record import Record
+from npopt.study.preparation import load_problem
 from npopt.study.result import StudyResult
-from npopt.tracking import entries
-from npopt.tracking.database import move_artifacts, open_client
-from npopt.tracking.destination import is_database
-from npopt.tracking.entries import Entry
+from npopt.tracking import entries, notes
+from npopt.tracking.entries import LONGEST_NAME, NAME, ORDER, PARENT, TRIAL, VERDICT
+from npopt.tracking.experiment import Experiment
+from npopt.tracking.logged_model import sync_model
+from npopt.tracking.notes import NOTE, CellState, Page
+from npopt.tracking.pick_runs import sync_picks
+from npopt.tracking.view import view_tags
 
-PARENT = "mlflow.parentRunId"
-# Tags on a parent run that say how far the mirror has come.
-MIRRORED_TRIALS, MIRRORED_REPORT = "npopt.mirrored_trials", "npopt.mirrored_report"
-# MLflow's limits.
-LONGEST_NAME, LONGEST_VALUE = 250, 6000
+# Tags on a parent run that say how far the mirror has come. Runs from before 0.4.0 have only the last, so their trials
+# and picks are gone over once more.
+LISTED_TRIALS, LISTED_PICKS, DRAWN_TRIALS = "npopt.listed_trials", "npopt.listed_picks", "npopt.drawn_trials"
+MIRRORED_REPORT = "npopt.mirrored_report"
+# Drawing takes time from training, so a short study is drawn only by its report.
+REDRAW_PERIOD_S = 60
 
 
 class MlflowMirror:
-    def __init__(self, record: Record, uri: str) -> None:
-        self.record, self.uri, self.client = record, uri, open_client(uri)
-        self.artifacts = record.root / "mlruns" / "artifacts" / record.id if is_database(uri) else None
-        self.experiment_id = self._experiment()
+    """With `watched`, someone is about to look, so even a running study is drawn at once."""
 
-    def _experiment(self) -> str:
-        """The experiment is known by a tag, so that one of the user's with the same name is never touched."""
-        client, record = self.client, self.record
-        location = self.artifacts.as_uri() if self.artifacts else None
-        found = client.search_experiments(ViewType.ALL, filter_string=f"tags.`npopt.study` = '{record.id}'")
-        if not found:
-            taken = client.get_experiment_by_name(record.name)
-            name = f"{record.name} (npopt {record.id[:8]})" if taken else record.name
-            return str(client.create_experiment(name, location, entries.experiment_tags(record)))
-        experiment = found[0]
-        if experiment.lifecycle_stage != "active":
-            client.restore_experiment(experiment.experiment_id)
-        if location and experiment.artifact_location != location:
-            move_artifacts(self.uri, experiment.experiment_id, experiment.artifact_location, location)
-        return str(experiment.experiment_id)
+    def __init__(self, record: Record, uri: str, watched: bool = False) -> None:
+        self.record, self.experiment = record, Experiment(record, uri)
+        self.client = self.experiment.client
+        self._states: dict[int, CellState] = {}
+        self._next_drawing_s = time.monotonic() + (0 if watched else REDRAW_PERIOD_S)
+        self.experiment.restore()
+        stored = self.client.get_experiment(self.experiment.id).tags
+        for key, view in view_tags(record).items():
+            if stored.get(key) != view:
+                self.client.set_experiment_tag(self.experiment.id, key, view)
 
     def sync(self, cell: CellRecord, running: bool) -> None:
-        tags = {"npopt.cell": str(cell.index)}
-        parent = self._parent(cell.label[:LONGEST_NAME] or self.record.name, tags)
-        if not running or MIRRORED_TRIALS not in parent.data.tags:
-            self._log(parent.info.run_id, entries.study_entry(cell.settings))
-        self._trials(cell, parent)
-        finished = cell.report_page.exists() and cell.confirmation() is not None
-        verdict = parent.data.tags.get("npopt.verdict")
-        if finished and self._report_is_behind(parent, cell.report_page):
-            self._findings(result := StudyResult.load(cell), parent.info.run_id)
-            self._model(cell, parent.info.run_id)
+        parent = self._parent(cell.label[:LONGEST_NAME] or self.record.name, str(cell.index))
+        run_id = parent.info.run_id
+        if not running or LISTED_TRIALS not in parent.data.tags:
+            self.experiment.log(run_id, entries.study_entry(cell))
+        # In this order, since the study may be going on: every trial of a result is then listed.
+        result = StudyResult.load(cell) if cell.confirmation() else None
+        trials = self._trials(cell, parent)
+        self._findings(cell, parent, result)
+        model_id, finished = None, bool(result) and cell.report_page.exists()
+        if result and finished:
+            model_id = sync_model(self.experiment, run_id, result)
             self._report(parent, cell.report_page)
-            verdict = result.verdict
-        ended = "FAILED" if verdict == "failed" else "FINISHED"
-        status = ended if finished else "RUNNING" if running else "KILLED"
-        if parent.info.status != status:
-            self.client.set_terminated(parent.info.run_id, status)
+            drawn_trials = trials if cell.report_page.with_name(OVERVIEW).exists() else 0
+        else:
+            drawn_trials = self._draw(cell, parent, running, trials, wanted=not result)
+        page = Page(self.experiment.id, run_id, running, finished, bool(drawn_trials), model_id)
+        self._states[cell.index] = state = CellState(cell, result, trials, drawn_trials, page)
+        self._conclude(parent, notes.cell_note(state), page, failed=bool(result and result.failed))
 
-    def sync_sweep(self) -> None:
-        """A sweep's table and figure get a run of their own."""
-        if self.record.study.is_sweep and self.record.report_page.exists():
-            run = self._parent(f"{self.record.name}: all cells", {"npopt.cell": "all"})
-            if self._report_is_behind(run, self.record.report_page):
-                self.client.set_terminated(run.info.run_id)
-                self._report(run, self.record.report_page)
+    def sync_study(self, running: bool) -> None:
+        """What the experiment's own page says. A sweep's table and figure get a run of their own."""
+        states, report = list(self._states.values()), self.record.report_page
+        if self.record.study.is_sweep:
+            run = self._parent(f"{self.record.name}: all cells", "all")
+            if ORDER not in run.data.tags:
+                self.experiment.log(run.info.run_id, entries.sweep_entry())
+            if finished := report.exists():
+                self._report(run, report)
+            has_figure = finished and report.with_name(OVERVIEW).exists()
+            page = Page(self.experiment.id, run.info.run_id, running, finished, has_figure)
+            self._conclude(run, note := notes.sweep_note(states, len(self.record.cells), page), page)
+        else:
+            note = notes.cell_note(states[0]) if states else ""
+        if text := notes.replacement(self.client.get_experiment(self.experiment.id).tags.get(NOTE), note):
+            self.client.set_experiment_tag(self.experiment.id, NOTE, text)
 
-    def _find(self, tags: dict[str, str], view: int = ViewType.ALL) -> list[Run]:
-        query = " AND ".join(f"tags.`{key}` = '{value}'" for key, value in tags.items())
-        return list(self.client.search_runs([self.experiment_id], query, view, max_results=50_000))
-
-    def _parent(self, name: str, tags: dict[str, str]) -> Run:
-        found = self._find(tags)
+    def _parent(self, name: str, cell: str) -> Run:
+        tags = {"npopt.cell": cell}
+        found = self.experiment.find(tags)
         if found and found[0].info.lifecycle_stage != "active":
-            for run in (found[0], *self._find({PARENT: found[0].info.run_id}, ViewType.DELETED_ONLY)):
-                if run is found[0] or "npopt.trial" in run.data.tags:
-                    self.client.restore_run(run.info.run_id)
-        return found[0] if found else self.client.create_run(self.experiment_id, tags=tags, run_name=name)
+            self.experiment.restore()
+        return found[0] if found else self.client.create_run(self.experiment.id, tags=tags, run_name=name)
 
-    def _log(self, run_id: str, entry: Entry, time_ms: int | None = None) -> None:
-        time_ms = time_ms or int(time.time() * 1000)
-        metrics = [Metric(name, value, time_ms, 0) for name, value in entry.metrics.items()]
-        metrics += [Metric("training_loss", loss, time_ms, step) for step, loss in entry.loss_curve]
-        params = [Param(_legal_key(name), str(value)[:LONGEST_VALUE]) for name, value in entry.params.items()]
-        self.client.log_batch(run_id, metrics, params, [RunTag(k, str(v)) for k, v in entry.tags.items()])
+    def _conclude(self, run: Run, note: str, page: Page, failed: bool = False) -> None:
+        # The note is read afresh, since the user may have edited it during a long pass.
+        if text := notes.replacement(self.client.get_run(run.info.run_id).data.tags.get(NOTE), note):
+            self.client.set_tag(run.info.run_id, NOTE, text)
+        ended = "FAILED" if failed else "FINISHED"
+        status = ended if page.has_report else "RUNNING" if page.running else "KILLED"
+        if run.info.status != status:
+            self.client.set_terminated(run.info.run_id, status)
 
-    def _trials(self, cell: CellRecord, parent: Run) -> None:
-        parent_id, start = parent.info.run_id, int(parent.data.tags.get(MIRRORED_TRIALS, 0))
+    def _trials(self, cell: CellRecord, parent: Run) -> int:
+        """Returns how many MLflow then has."""
+        parent_id, count = parent.info.run_id, int(parent.data.tags.get(LISTED_TRIALS, 0))
         # Runs are made in order, so once one is missing, all the later ones are.
         may_exist = True
-        for stored in cell.rounds(start):
-            fresh = [trial for trial in stored.trials if trial.number >= start]
+        for stored in cell.rounds(count):
+            fresh = [trial for trial in stored.trials if trial.number >= count]
             for trial in fresh:
-                identity = {"npopt.trial": str(trial.number), PARENT: parent_id}
-                found = self._find(identity) if may_exist else []
+                identity = {TRIAL: str(trial.number), PARENT: parent_id}
+                found = self.experiment.find(identity) if may_exist else []
                 may_exist = bool(found)
-                if found and (found[0].info.status != "RUNNING" or found[0].info.lifecycle_stage != "active"):
+                if found and found[0].info.lifecycle_stage != "active":
                     continue
                 entry = entries.trial_entry(cell, stored, trial)
-                # Tags cost far less when the run is created with them.
-                tags, entry.tags = identity | entry.tags, {}
-                name = f"trial {trial.number}"
-                run = found[0] if found else self.client.create_run(self.experiment_id, stored.started_ms, tags, name)
-                self._log(run.info.run_id, entry, stored.finished_ms)
+                name = entry.tags.pop(NAME)
+                if not found:
+                    # Tags cost far less when the run is created with them.
+                    tags, entry.tags = identity | entry.tags, {}
+                    found = [self.client.create_run(self.experiment.id, stored.started_ms, tags, name)]
+                self.experiment.log(found[0].info.run_id, entry, stored.finished_ms)
                 status = "FAILED" if trial.failed else "FINISHED"
-                self.client.set_terminated(run.info.run_id, status, stored.finished_ms)
+                self.client.set_terminated(found[0].info.run_id, status, stored.finished_ms)
             if fresh:
-                self.client.set_tag(parent_id, MIRRORED_TRIALS, fresh[-1].number + 1)
+                count = fresh[-1].number + 1
+                self.client.set_tag(parent_id, LISTED_TRIALS, count)
+        return count
 
-    def _findings(self, result: StudyResult, parent_id: str) -> None:
-        self._log(parent_id, entries.findings_entry(result))
-        self._retag(parent_id, "npopt.pareto", "true", {trial.number for trial in result.pareto_front})
-        self._retag(
-            parent_id, "npopt.pick", "measured", set() if result.failed else {result.confirmation.measured_trial}
-        )
-        for stale in self._find({"npopt.stage": "final", PARENT: parent_id}, ViewType.ACTIVE_ONLY):
-            self.client.set_terminated(stale.info.run_id)
-            self.client.delete_run(stale.info.run_id)
-        for role, entry in entries.pick_entries(result).items():
-            tags = {"npopt.stage": "final", "npopt.pick": role, PARENT: parent_id}
-            run = self.client.create_run(self.experiment_id, tags=tags, run_name=f"{role}, confirmed")
-            self._log(run.info.run_id, entry)
-            self.client.set_terminated(run.info.run_id)
-
-    def _model(self, cell: CellRecord, run_id: str) -> None:
-        """The pick's detector as an MLflow model. Naming its requirements spares MLflow a slow search."""
-        if not (files := cell.detector.files()):
+    def _findings(self, cell: CellRecord, parent: Run, result: StudyResult | None) -> None:
+        run_id, tags = parent.info.run_id, parent.data.tags
+        # A later version may judge the same confirmation otherwise.
+        wanted = _digest(cell.confirmation_path.read_bytes() + result.verdict.encode()) if result else "none"
+        if tags.get(LISTED_PICKS) == wanted:
             return
-        import mlflow.onnx
-        import onnx
+        self.client.set_tag(run_id, LISTED_PICKS, "under way")
+        sync_picks(self.experiment, run_id, cell, result)
+        if result:
+            self.experiment.log(run_id, entries.findings_entry(result))
+        elif VERDICT in tags:
+            self.client.delete_tag(run_id, VERDICT)
+        self.client.set_tag(run_id, LISTED_PICKS, wanted)
 
-        with tempfile.TemporaryDirectory() as scratch:
-            folder = str(Path(scratch, "detector"))
-            mlflow.onnx.save_model(
-                onnx.load(files[0]),
-                folder,
-                pip_requirements=["onnx", "onnxruntime"],
-                onnx_execution_providers=["CPUExecutionProvider"],
-                save_as_external_data=False,
-            )
-            self.client.log_artifacts(run_id, folder, "detector")
-        self.client.set_tag(run_id, "npopt.model_uri", f"runs:/{run_id}/detector")
+    def _draw(self, cell: CellRecord, parent: Run, running: bool, trials: int, wanted: bool) -> int:
+        """The figure of a search that is under way. Returns how many trials the run's figure then shows."""
+        drawn = int(parent.data.tags.get(DRAWN_TRIALS, 0))
+        if not wanted or drawn == trials or (running and time.monotonic() < self._next_drawing_s):
+            return drawn
+        from npopt.report.overview import draw_overview
+        from npopt.report.search_figures import Searched
 
-    def _retag(self, parent_id: str, key: str, value: str, numbers: set[int]) -> None:
-        """Leave the tag on the trials with these numbers, and on no others."""
-        tagged = self._find({key: value, PARENT: parent_id}, ViewType.ACTIVE_ONLY)
-        holders = {int(r.data.tags["npopt.trial"]): r for r in tagged if "npopt.trial" in r.data.tags}
-        for number in holders.keys() - numbers:
-            self.client.delete_tag(holders[number].info.run_id, key)
-        for number in numbers - holders.keys():
-            for run in self._find({"npopt.trial": str(number), PARENT: parent_id}, ViewType.ACTIVE_ONLY):
-                self.client.set_tag(run.info.run_id, key, value)
-
-    def _report_is_behind(self, run: Run, page: Path) -> bool:
-        lost = self.artifacts and not (self.artifacts / run.info.run_id / "artifacts" / page.name).exists()
-        return bool(lost) or run.data.tags.get(MIRRORED_REPORT) != _digest(page)
+        figure = draw_overview(Searched(load_problem(cell), cell.trials()[:trials], {}))
+        self.client.log_text(parent.info.run_id, figure.decode(), OVERVIEW)
+        self.client.set_tag(parent.info.run_id, DRAWN_TRIALS, trials)
+        self._next_drawing_s = time.monotonic() + REDRAW_PERIOD_S
+        return trials
 
     def _report(self, run: Run, page: Path) -> None:
-        self.client.log_artifacts(run.info.run_id, str(page.parent))
-        self.client.set_tag(run.info.run_id, MIRRORED_REPORT, _digest(page))
+        artifacts, digest = self.experiment.artifacts, _digest(page.read_bytes())
+        lost = artifacts and not (artifacts / run.info.run_id / "artifacts" / page.name).exists()
+        if lost or run.data.tags.get(MIRRORED_REPORT) != digest:
+            self.client.log_artifacts(run.info.run_id, str(page.parent))
+            self.client.set_tag(run.info.run_id, MIRRORED_REPORT, digest)
 
 
-def _digest(page: Path) -> str:
-    """Of the report and the detector beside it, either of which may be made again."""
-    parts = (page, page.parents[1] / "detector.onnx")
-    return hashlib.sha256(b"".join(part.read_bytes() for part in parts if part.exists())).hexdigest()[:16]
-
-
-def _legal_key(name: str) -> str:
-    """A user's option may have any name. One that MLflow refuses is respelt, and a checksum keeps it distinct."""
-    plain = re.sub(r"[^\w. -]+", "_", name)
-    if plain == name and len(name) <= LONGEST_NAME:
-        return name
-    return f"{plain[: LONGEST_NAME - 7].rstrip('_')}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

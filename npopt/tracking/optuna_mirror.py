@@ -49,5 +49,5 @@ class OptunaMirror:
         name = " ".join(filter(None, (self.record.name, cell.label, self._suffix)))
         optuna_study(cell, name, self.storage)
 
-    def sync_sweep(self) -> None:
+    def sync_study(self, running: bool) -> None:
         """Optuna has nothing that spans studies."""

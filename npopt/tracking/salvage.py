@@ -16,6 +16,7 @@ _FORGET_OUR_RUNS = f"""
     DELETE FROM runs WHERE experiment_id IN ({_OURS})
         AND (EXISTS ({_TAGS} AND key LIKE 'npopt.%')
             OR (user_id = 'unknown' AND NOT EXISTS ({_TAGS} AND key != 'mlflow.runName')));
+    DELETE FROM logged_models WHERE experiment_id IN ({_OURS}) AND source_run_id NOT IN (SELECT run_uuid FROM runs);
     DELETE FROM experiments WHERE experiment_id IN ({_OURS} EXCEPT SELECT experiment_id FROM runs);
 """
 

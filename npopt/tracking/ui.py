@@ -18,7 +18,7 @@ import psutil
 from npopt.core.errors import InputError, NpoptError
 from npopt.core.redaction import redacted
 from npopt.store.record import Record
-from npopt.tracking.destination import MLFLOW_ENVIRONMENT, VIEW_NAME, chosen_uri, default_database, sqlite_uri
+from npopt.tracking.destination import MLFLOW_ENVIRONMENT, chosen_uri, default_database, runs_route, sqlite_uri
 
 HOST = "127.0.0.1"
 START_TIMEOUT_S = 120
@@ -78,11 +78,8 @@ def _answers(address: str) -> bool:
 
 
 def runs_table(address: str, record: Record) -> str:
-    """The study's runs, best first, with the columns that matter."""
+    """The study's answer, above its picks and trials."""
     query = urlencode({"filter": f"tags.`npopt.study` = '{record.id}'", "max_results": 1})
     with _DIRECT.open(f"{address}/api/2.0/mlflow/experiments/search?{query}", timeout=60) as answer:
         found = json.load(answer).get("experiments")
-    if not found:
-        return address
-    view = urlencode({"workflowType": "machine_learning", "viewStateShareKey": VIEW_NAME})
-    return f"{address}/#/experiments/{found[0]['experiment_id']}/runs?{view}"
+    return f"{address}/{runs_route(found[0]['experiment_id'])}" if found else address

@@ -1,0 +1,49 @@
+"""What a confirmation adds to a cell's runs: one for each pick, and marks on the trials."""
+
+from mlflow.entities import ViewType
+
+from npopt.store.cell import CellRecord
+from npopt.study.result import StudyResult
+from npopt.tracking import entries
+from npopt.tracking.entries import PARENT, TRIAL, Entry
+from npopt.tracking.experiment import Experiment, stored_params
+
+PICK = "npopt.pick"
+
+
+def sync_picks(experiment: Experiment, parent_id: str, cell: CellRecord, result: StudyResult | None) -> None:
+    """With no result, as while a study is being extended, what an earlier confirmation added is taken away."""
+    trials = result.trials if result else cell.trials()
+    front = {trial.number for trial in result.pareto_front} if result else set()
+    winners = {result.confirmation.measured_trial} if result and not result.failed else set()
+
+    def mark(key: str, value: str, numbers: set[int]) -> None:
+        """Leave the tag on the trials with these numbers, and on no others."""
+        tagged = experiment.find({key: value, PARENT: parent_id}, ViewType.ACTIVE_ONLY)
+        holders = {int(run.data.tags[TRIAL]) for run in tagged if TRIAL in run.data.tags}
+        for number in holders | numbers if key == PICK else holders ^ numbers:
+            for run in experiment.find({TRIAL: str(number), PARENT: parent_id}, ViewType.ACTIVE_ONLY):
+                listing = entries.trial_row(trials[number], number in winners) if number < len(trials) else {}
+                experiment.log(run.info.run_id, Entry(tags=listing | {key: value}))
+                if number not in numbers:
+                    experiment.client.delete_tag(run.info.run_id, key)
+
+    mark("npopt.pareto", "true", front)
+    mark(PICK, "measured", winners)
+    _confirmed_runs(experiment, parent_id, entries.pick_entries(result) if result else {})
+
+
+def _confirmed_runs(experiment: Experiment, parent_id: str, picks: dict[str, Entry]) -> None:
+    """A run's parameters can never change, so a pick that has moved gets a new run. The others keep theirs."""
+    identity, kept = {"npopt.stage": "final", PARENT: parent_id}, {}
+    for run in experiment.find(identity, ViewType.ACTIVE_ONLY):
+        role = run.data.tags[PICK]
+        if role in picks and role not in kept and run.data.params == stored_params(picks[role]):
+            kept[role] = run
+        else:
+            experiment.retire(run)
+    for role, entry in picks.items():
+        run = kept.get(role) or experiment.client.create_run(experiment.id, tags=identity | {PICK: role})
+        experiment.log(run.info.run_id, entry)
+        if run.info.status != "FINISHED":
+            experiment.client.set_terminated(run.info.run_id)

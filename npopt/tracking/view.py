@@ -1,0 +1,72 @@
+"""The saved view that `npopt ui` opens: the runs table's columns and order, and the charts."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from npopt.settings.space import Space
+from npopt.store.record import Record
+from npopt.tracking.destination import VIEW_NAME
+from npopt.tracking.entries import ABOUT, CELL, ORDER, SHOWN_ANALYTIC, SHOWN_MEASURED, VERDICT, legal_key
+
+# MLflow cannot hide these two. The first is narrowed to its status icon, and the second goes last.
+CREATED, DURATION = "runDateAndNestInfo", "duration"
+RUN_NAME = "attributes.`Run Name`"
+SECTION = "Theory against measurement"
+# In pixels. With these the paper's columns fit a laptop's screen, beside the panel that MLflow opens on a first visit.
+NAME_PX, ICON_PX, LETTER_PX, PADDING_PX, NUMBER_PX, TEXT_PX = 150, 40, 7, 22, 74, 280
+
+
+def cell_view(index: int) -> str:
+    return f"{VIEW_NAME}-cell-{index}"
+
+
+def view_tags(record: Record) -> dict[str, str]:
+    """A sweep has a view of each cell too, since MLflow's charts show only the first hundred runs."""
+    spaces, is_sweep = [cell.settings.space for cell in record.cells], record.study.is_sweep
+    views = {VIEW_NAME: _view(spaces, is_sweep)}
+    for cell in record.cells if is_sweep else ():
+        views[cell_view(cell.index)] = _view([cell.settings.space]) | {"searchFilter": f"metrics.{CELL} = {cell.index}"}
+    return {f"mlflow.sharedViewState.{name}": json.dumps(view) for name, view in views.items()}
+
+
+def _view(spaces: Sequence[Space], is_sweep: bool = False) -> dict[str, Any]:
+    searched = dict.fromkeys(name for space in spaces for name in space.searched())
+    choices = [(name, value) for space in spaces for name, values in space.choices().items() for value in values]
+    worded = {name for name, value in choices if type(value) not in (int, float)}
+    columns = [("metrics", CELL)] * is_sweep + [("metrics", SHOWN_MEASURED), ("metrics", SHOWN_ANALYTIC)]
+    columns += [("params" if name in worded else "metrics", legal_key(name)) for name in searched]
+    widths = {f"{kind}.`{name}`": max(NUMBER_PX, PADDING_PX + LETTER_PX * len(name)) for kind, name in columns}
+    if is_sweep:
+        widths |= {f"metrics.`{CELL}`": PADDING_PX + LETTER_PX * len(CELL), f"tags.`{VERDICT}`": 130}
+    widths[f"tags.`{ABOUT}`"] = TEXT_PX
+    against = legal_key(next((name for name in searched if name not in worded), "tsnr_db"))
+    pairs = (SHOWN_ANALYTIC, SHOWN_MEASURED), (against, SHOWN_MEASURED), (against, SHOWN_ANALYTIC)
+    return {
+        "orderByKey": f"tags.`{ORDER}`",
+        "orderByAsc": True,
+        "selectedColumns": list(widths),
+        "columnOrder": [RUN_NAME, CREATED, *widths, DURATION],
+        "columnWidths": {RUN_NAME: NAME_PX, CREATED: ICON_PX, **widths},
+        "runsHiddenMode": "SHOW_ALL",
+        "compareRunCharts": [_scatter(x, y) for x, y in pairs],
+        "compareRunSections": [
+            {"uuid": VIEW_NAME, "name": SECTION, "display": True, "isReordered": True, "columns": len(pairs)},
+            # MLflow adds a bar chart of every metric to this section, so it starts closed.
+            {"uuid": "others", "name": "Model metrics", "display": False, "isReordered": False},
+        ],
+        "isAccordionReordered": True,
+    }
+
+
+def _scatter(x: str, y: str) -> dict[str, Any]:
+    return {
+        "uuid": f"{y} against {x}",
+        "type": "SCATTER",
+        "metricSectionId": VIEW_NAME,
+        "xaxis": {"key": x, "type": "METRIC"},
+        "yaxis": {"key": y, "type": "METRIC"},
+        "runsCountToCompare": 500,
+        "isGenerated": False,
+        "deleted": False,
+    }

@@ -1,0 +1,49 @@
+"""What the report and the terminal say, for studies of every shape."""
+
+from dataclasses import replace
+
+import pytest
+
+import npopt
+from npopt.cli.findings import show
+from npopt.report import page
+from npopt.report.drawing import draw
+from npopt.study import narrative
+from npopt.study.preparation import load_problem
+from npopt.study.verdict import judge
+
+
+@pytest.fixture
+def without_files(monkeypatch):
+    """The page alone is drawn in a third of the time."""
+    monkeypatch.setattr(page, "draw", lambda chart: draw(chart, formats=()))
+
+
+def test_a_comparison_point_cannot_be_taken_for_the_advice(finished, capsys):
+    result = npopt.load("tiny", folder=finished)
+    show(result, as_json=False)
+    rival = result.findings.advice["tsnr"].other
+    for text in (" ".join(capsys.readouterr().out.split()), result.report.read_text()):
+        assert "measured best" not in text and "with P(H1) = 0.5 and targets (0, 1) held" in text
+        assert f"a comparison point at {rival.tsnr_db:.1f} dB" in text
+        assert f"neither is the setting to use, which is {narrative.describe_point(result.measured_pick.point)}" in text
+
+
+def test_a_study_with_no_analytic_objective_has_a_report_without_it(finished, without_files):
+    result = npopt.load("tiny", folder=finished)
+    undefined = {"log10_sensitivity": None}
+    trials = [trial.model_copy(update=undefined) for trial in result.trials]
+    final = {role: result.confirmation.final[role].model_copy(update=undefined) for role in ("measured", "textbook")}
+    confirmation = result.confirmation.model_copy(update={"final": final})
+    findings = judge(result.settings, trials, confirmation)
+    result = replace(result, trials=trials, confirmation=confirmation, findings=findings)
+    html, files = page.render_cell((load_problem(result.cell), result), "cpu")
+    assert 'id="maps"' in html and 'id="pareto"' not in html and "Predicted" not in html
+    assert files["overview.svg"].count(b"Measured: ") == 1
+
+
+def test_a_users_text_stays_text(finished_sweep, without_files):
+    label = "<script>$x$'</svg>"
+    html, files = page.render_sweep([replace(r, label=label) for r in npopt.load("swept", folder=finished_sweep)])
+    assert html.count("<script>") == 1 and b"<script>" not in files["overview.svg"]
+    assert "&lt;script&gt;$x$'&lt;/svg&gt;</text>" in html
