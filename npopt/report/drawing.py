@@ -145,6 +145,6 @@ def _saved(figure: Figure, form: str, **options: Any) -> bytes:
 def _key(label: str, handle: Any) -> Key:
     """A line, or a line with error bars, as a character that wraps like any other."""
     line = handle.lines[0] if isinstance(handle, ErrorbarContainer) else handle
-    glyph = _GLYPHS.get(line.get_marker(), "━")
+    glyph = _GLYPHS.get(str(line.get_marker()), "━")
     hollow = line.get_markerfacecolor() in ("none", "white")
     return Key(label, glyph.translate(_HOLLOW) if hollow else glyph, to_hex(line.get_color()))

@@ -14,9 +14,8 @@ from npopt.report.style import (
     ANALYTIC,
     MEASURED,
     PARAMETER_LABELS,
-    ROLES,
-    WITH_INTERVAL,
     error_bars,
+    marker,
     named_rows,
     parameter_axis,
 )
@@ -105,11 +104,11 @@ def _importances(search: Searched, surrogate: Surrogate, panels: list[Panel]) ->
 
     if search.has_theory:
         predicted = total_effects(analytic, len(names))
-        panel.axes.plot(predicted, rows - 0.1, **ROLES["theory"] | {"label": "Predicted", "ls": "", "ms": 5})
+        panel.axes.errorbar(predicted, rows - 0.1, **marker("theory", label="Predicted", markersize=5))
         panel.hover(predicted, rows - 0.1, [f"Predicted share {share:.2f}" for share in predicted])
     measured = surrogate.importances(len(names))
     shares = [share.value for share in measured]
-    style = ROLES["measured"] | WITH_INTERVAL | {"label": "Measured", "markersize": 5, "capsize": 4}
+    style = marker("measured", label="Measured", markersize=5, capsize=4)
     panel.axes.errorbar(shares, rows + 0.15, xerr=error_bars(measured), **style)
     panel.hover(shares, rows + 0.15, [f"Measured share {share:.2f}" for share in measured])
     named_rows(panel.axes, labels)

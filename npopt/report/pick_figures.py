@@ -13,9 +13,10 @@ from npopt.report.style import GUIDE, ROLES, error_bars, loss_axis, named_rows, 
 from npopt.settings.space import Point
 from npopt.study.narrative import PICK_NAMES
 from npopt.study.result import StudyResult
-from npopt.trials.curves import SNR_OFFSETS_DB
 from npopt.trials.problem import Problem
 
+# Just past the last of the finely spaced SNRs.
+NEAR_DB = 8.5
 _BANDS = "Bands are 95% intervals, and may be thinner than the line."
 
 
@@ -32,10 +33,10 @@ def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
         height_in=1 + 0.4 * math.ceil(len(points) / 2),
         left_in=0.2,
     )
-    near_db = problem.snr_db + SNR_OFFSETS_DB[-1]
+    near_db = problem.snr_db + NEAR_DB
     reach_db = max((x for curves in result.confirmation.curves.values() for x, _ in curves.pd_by_snr_db), default=0)
     # Studies from before 0.4.0 measured no further.
-    has_strong = bool(reach_db > near_db + 0.01)
+    has_strong = bool(reach_db > near_db)
     yield Chart(
         "detection",
         "How the picks detect",
@@ -88,9 +89,8 @@ def plot_curves(panel: Panel, result: StudyResult, field: str, x_name: str, y_na
     for role, curves in result.confirmation.curves.items():
         if points := [(x, estimate) for x, estimate in getattr(curves, field) if x <= up_to]:
             x, value, low, high = np.array([(x, *estimate) for x, estimate in points]).T
-            style: dict[str, Any] = ROLES[role] | (
-                {"label": result.confirmation.classical_name.capitalize()} if role == "classical" else {}
-            )
+            named = {"label": result.confirmation.classical_name.capitalize()} if role == "classical" else {}
+            style: dict[str, Any] = ROLES[role] | named
             panel.axes.plot(x, value, markersize=2.5, mfc="none", mew=0.6, lw=1, **style)
             panel.axes.fill_between(x, low, high, color=style["color"], alpha=0.25, lw=0)
             panel.hover(x, value, [f"{style['label']}\n{x_name}: {at:.3g}\n{y_name}: {y:.3g}" for at, y in points])
@@ -103,7 +103,7 @@ def _detection(problem: Problem, result: StudyResult, near_db: float, panels: li
     rescale(roc.axes, "x", "log")
     roc.axes.axvline(result.settings.operating_point.pfa, **GUIDE)
     roc.axes.set(title="ROC", ylim=(-0.02, 1.02))
-    views = ("Near the test SNR", near_db + 0.01), ("On to strong signals", np.inf)
+    views = ("Near the test SNR", near_db), ("On to strong signals", np.inf)
     for panel, (title, up_to_db) in zip(by_snr, views, strict=False):
         plot_curves(panel, result, "pd_by_snr_db", "SNR (dB)", "P_D", up_to_db)
         panel.axes.axvline(problem.snr_db, **GUIDE)

@@ -13,9 +13,9 @@ from npopt.report.style import (
     ANALYTIC,
     PARAMETER_LABELS,
     ROLES,
-    WITH_INTERVAL,
     error_bars,
     loss_axis,
+    marker,
     parameter_axis,
     rescale,
 )
@@ -107,7 +107,7 @@ def plot_picks(panel: Panel, picks: Mapping[str, Pick], x: Coordinate, y: Coordi
         if pick := picks.get(role):
             xs, ys = np.array([[x(pick)], [y(pick)]], dtype=float)
             bars = error_bars([pick.delta_pd]) if y is _measured else None
-            panel.axes.errorbar(xs, ys, bars, **ROLES[role] | WITH_INTERVAL | {"mew": 1.4} | style)
+            panel.axes.errorbar(xs, ys, bars, **marker(role, **style))
             panel.hover(xs, ys, [wording.pick_tip(name, pick)])
 
 

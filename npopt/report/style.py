@@ -19,8 +19,6 @@ ROLES: dict[str, dict[str, Any]] = {
     "classical": {"color": "#CC79A7", "marker": "^", "label": "Classical detector"},
     "optimal": {"color": "#222222", "marker": "", "label": "Optimal detector"},
 }
-# A filled marker would hide a short interval. This one is hollow, and the bar's caps reach past it.
-WITH_INTERVAL: dict[str, Any] = {"linestyle": "", "markersize": 7, "mfc": "none", "capsize": 7, "zorder": 5}
 GUIDE: dict[str, Any] = {"color": "#888888", "lw": 0.8, "ls": ":"}
 ANALYTIC, MEASURED = "Predicted: log₁₀ |∂P_FA/∂η_net|", "Measured: ΔP_D"
 PARAMETER_LABELS = {
@@ -46,6 +44,12 @@ MATPLOTLIB: Any = {
     # Labels are plain text, so a user's $ is never read as mathematics; it also draws faster.
     "text.parse_math": False,
 }
+
+
+def marker(role: str, **changes: Any) -> dict[str, Any]:
+    """For `errorbar`. A filled marker would hide a short interval, so it is hollow and the caps reach past it."""
+    hollow = {"linestyle": "", "markersize": 7, "mfc": "none", "mew": 1.4, "capsize": 7, "zorder": 5}
+    return {**ROLES[role], **hollow, **changes}
 
 
 def rescale(axes: Axes, which: str, scale: str, **options: Any) -> None:

@@ -8,10 +8,9 @@ from npopt.report.drawing import Chart, Panel
 from npopt.report.search_figures import coordinate
 from npopt.report.style import (
     PARAMETER_LABELS,
-    ROLES,
-    WITH_INTERVAL,
     error_bars,
     loss_axis,
+    marker,
     named_rows,
     parameter_axis,
 )
@@ -43,7 +42,7 @@ def _sweep(results: Sequence[StudyResult], name: str, panels: list[Panel]) -> No
             place.axes.plot(close_db, [row - 0.08] * 2, color="#b3d5e8", lw=5, label="As good as the measured pick")
         for role, height in (("measured", row - 0.08), ("theory", row + 0.2)):
             if not result.failed and (pick := result.findings.picks.get(role)):
-                style = ROLES[role] | WITH_INTERVAL | {"markersize": 4.5, "capsize": 4}
+                style = marker(role, markersize=4.5, mew=1, capsize=4)
                 tip, at = wording.pick_tip(f"{style['label']}, {result.label}", pick), coordinate(pick.point, name)
                 place.axes.errorbar(at, height, **style)
                 place.hover(at, height, [tip])

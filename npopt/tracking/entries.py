@@ -122,14 +122,20 @@ def findings_entry(result: StudyResult) -> Entry:
     return Entry({}, metrics, {VERDICT: result.verdict})
 
 
-def rounded(value: float) -> float:
+def withdrawn_entry(cell: CellRecord) -> Entry:
+    """For a parent whose row shows a pick that no longer holds. MLflow cannot delete a metric."""
+    names = SHOWN_MEASURED, SHOWN_ANALYTIC, *map(legal_key, cell.settings.space.searched())
+    return Entry(metrics=dict.fromkeys(names, math.nan))
+
+
+def _rounded(value: float) -> float:
     """Three figures, and never fewer than a whole number has."""
     return float(f"{value:.3g}") if abs(value) < 100 else round(value)
 
 
 def _columns(cell: CellRecord, subject: Trial | Pick) -> dict[str, float]:
     parameters = subject.point.parameters()
-    columns = {legal_key(name): rounded(value) for name, value in parameters.items() if type(value) in (int, float)}
+    columns = {legal_key(name): _rounded(value) for name, value in parameters.items() if type(value) in (int, float)}
     columns[SHOWN_MEASURED] = round(subject.delta_pd.value, 4)
     if subject.log10_sensitivity is not None:
         columns[SHOWN_ANALYTIC] = round(subject.log10_sensitivity, 2)

@@ -31,7 +31,7 @@ def sync_model(experiment: Experiment, run_id: str, result: StudyResult) -> str 
             LoggedModelStatus.READY,
         ) and not lost:
             current = str(model.model_id)
-        elif files is not None:
+        elif files is not None or result.failed:
             client.delete_logged_model(model.model_id)
     if current or not files:
         return current

@@ -11,7 +11,7 @@ from npopt.store.record import Record
 from npopt.study.preparation import load_problem
 from npopt.study.result import StudyResult
 from npopt.tracking import entries, notes
-from npopt.tracking.entries import LONGEST_NAME, NAME, ORDER, PARENT, TRIAL, VERDICT
+from npopt.tracking.entries import LONGEST_NAME, NAME, ORDER, PARENT, SHOWN_MEASURED, TRIAL, VERDICT
 from npopt.tracking.experiment import Experiment
 from npopt.tracking.logged_model import sync_model
 from npopt.tracking.notes import NOTE, CellState, Page
@@ -128,6 +128,8 @@ class MlflowMirror:
             return
         self.client.set_tag(run_id, LISTED_PICKS, "under way")
         sync_picks(self.experiment, run_id, cell, result)
+        if SHOWN_MEASURED in parent.data.metrics and (not result or result.failed):
+            self.experiment.log(run_id, entries.withdrawn_entry(cell))
         if result:
             self.experiment.log(run_id, entries.findings_entry(result))
         elif VERDICT in tags:

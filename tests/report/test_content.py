@@ -1,5 +1,7 @@
 """What the report and the terminal say, for studies of every shape."""
 
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -47,3 +49,8 @@ def test_a_users_text_stays_text(finished_sweep, without_files):
     html, files = page.render_sweep([replace(r, label=label) for r in npopt.load("swept", folder=finished_sweep)])
     assert html.count("<script>") == 1 and b"<script>" not in files["overview.svg"]
     assert "&lt;script&gt;$x$'&lt;/svg&gt;</text>" in html
+
+
+def test_the_report_needs_no_torch():
+    script = "import sys, npopt.report; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"

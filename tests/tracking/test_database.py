@@ -12,12 +12,12 @@ import pytest
 import sqlalchemy
 from alembic import command
 from alembic.config import Config
-from driving import assert_mirrored, mlflow_client, mlflow_runs, npopt, trials
+from driving import assert_mirrored, mirror, mlflow_client, mlflow_runs, npopt
 from mlflow.store.tracking.dbmodels.initial_models import Base
 
 from npopt.core.errors import InputError, NpoptError
 from npopt.settings.reading import load_study
-from npopt.store.record import writing
+from npopt.store.record import Record, writing
 from npopt.tracking.database import ensure_default_database
 
 
@@ -32,16 +32,22 @@ def add_own_run(path):
         """)
 
 
+def trials(folder):
+    return [trial.row() for trial in Record(folder, "tiny").cells[0].trials()]
+
+
 def own_params(folder):
     return [run.data.params for run in mlflow_runs(mlflow_client(folder), "mine")]
 
 
-def test_a_truncated_database_is_rebuilt_with_what_survives_of_the_users_own(copied):
+def test_a_truncated_database_is_rebuilt_with_what_survives_of_the_users_own(copied, monkeypatch):
+    # A pooled connection would go on reading the file that was set aside.
+    monkeypatch.setenv("MLFLOW_SQLALCHEMYSTORE_POOLCLASS", "NullPool")
     path = copied / "mlflow.db"
     path.unlink()
     ensure_default_database(copied, print)
     add_own_run(path)
-    npopt(copied, "run", "tiny.toml")
+    mirror(copied)
     whole = path.read_bytes()
     # The last cut leaves the user's run, and some of npopt's runs in pieces.
     for count, kept in enumerate([0, 10, len(whole) * 6 // 10, len(whole) - 100, len(whole) - 40_000], start=1):
@@ -55,6 +61,8 @@ def test_a_truncated_database_is_rebuilt_with_what_survives_of_the_users_own(cop
     assert "kept as mlflow.db.damaged-6" in err and "behind" not in err
     assert_mirrored(mlflow_client(copied), trials(copied))
     assert own_params(copied) == [{"alpha": "0.5"}]
+    client = mlflow_client(copied)
+    assert len(client.search_logged_models([client.get_experiment_by_name("tiny").experiment_id])) == 1
 
 
 def test_a_database_of_an_older_mlflow_is_upgraded(copied):
@@ -70,7 +78,8 @@ def test_a_database_of_an_older_mlflow_is_upgraded(copied):
     engine.dispose()
     add_own_run(path)
     old = path.read_bytes()
-    assert "behind" not in npopt(copied, "run", "tiny.toml").stderr
+    ensure_default_database(copied, print)
+    mirror(copied)
     assert (copied / "mlflow.db.older-1").read_bytes() == old
     assert own_params(copied) == [{"alpha": "0.5"}]
     assert_mirrored(mlflow_client(copied), trials(copied))

@@ -1,27 +1,17 @@
 """The mirror, as a study changes and as users change MLflow."""
 
+import math
 import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
-from driving import mlflow_client, mlflow_runs
+from driving import mirror, mlflow_client, mlflow_runs
 
 import npopt
-from npopt.store.record import Record
 from npopt.study.narrative import describe_point
 from npopt.tracking import notes
-from npopt.tracking.destination import default_database, sqlite_uri
-from npopt.tracking.mlflow_mirror import MlflowMirror
 from npopt.tracking.notes import NOTE
-
-
-def mirror(folder, running=False):
-    record = Record(folder, "tiny")
-    opened = MlflowMirror(record, sqlite_uri(default_database(folder)))
-    opened.sync(record.cells[0], running)
-    opened.sync_study(running)
-    return mlflow_runs(mlflow_client(folder))
 
 
 def parent_of(runs):
@@ -39,12 +29,14 @@ def test_an_extended_study_drops_its_old_answer_for_good_and_keeps_edited_descri
     runs = mirror(copied, running=True)
     assert not any({"npopt.pick", "npopt.pareto", "npopt.verdict"} & run.data.tags.keys() for run in runs)
     assert {run.info.run_name for run in runs} == {"tiny", *(f"trial {number}" for number in range(20))}
+    assert math.isnan(parent_of(runs).data.metrics["tsnr_db"])
     assert client.get_experiment(experiment_id).tags[NOTE].startswith("**Running: 20 of 20 trials.** No verdict")
 
     aside.rename(confirmation)
     client.set_experiment_tag(experiment_id, NOTE, "Mine.")
     runs = mirror(copied)
     assert sorted(run.info.run_name for run in runs) == sorted(run.info.run_name for run in before)
+    assert parent_of(runs).data.metrics == parent_of(before).data.metrics
     assert (parent_of(runs).data.tags[NOTE], client.get_experiment(experiment_id).tags[NOTE]) == (edited, "Mine.")
 
     ours, own = {run.info.run_id for run in runs}, client.create_run(experiment_id).info.run_id

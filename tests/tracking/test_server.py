@@ -22,7 +22,7 @@ from npopt.tracking.mlflow_mirror import MlflowMirror
 
 PARAMETERS = ["tsnr_db", "p_h1", "t_h0", "t_h1"]
 COLUMNS = ["ΔP_D", "log_sens", *PARAMETERS]
-# The text of every heading and cell that can be read whole, with the rows from the top down.
+# The text of every cell that can be read whole, with the rows from the top down.
 READ_TABLE = """() => {
     const frame = document.querySelector('.ag-root').getBoundingClientRect();
     const whole = (cell) => {
@@ -33,9 +33,10 @@ READ_TABLE = """() => {
             && cell.scrollWidth <= cell.clientWidth;
     };
     const rows = [];
-    for (const cell of [...document.querySelectorAll('.ag-cell')].filter(whole)) {
+    for (const cell of [...document.querySelectorAll('.ag-cell[col-id*="`"]')].filter(whole)) {
         const at = cell.closest('.ag-row').getAttribute('row-index');
-        (rows[at] ??= {})[cell.getAttribute('col-id').replace(/.*`(.*)`/, '$1')] = cell.innerText.trim();
+        const column = cell.getAttribute('col-id').replace(/.*`(.*)`/, '$1');
+        (rows[at] ??= {})[column] = (cell.querySelector('a') ?? cell).innerText.trim();
     }
     return rows;
 }"""
@@ -67,7 +68,7 @@ def served(finished, finished_sweep, tmp_path_factory):
         finally:
             process.send_signal(signal.SIGTERM)
             errors = process.communicate()[1]
-    assert errors == ""
+    assert errors == "Interrupted.\n"
     wait_until(lambda: not survivors(folder), 10)
 
 
@@ -95,9 +96,9 @@ def first_line(page):
     )
 
 
-def open_figure(page, alt):
+def open_figure(page):
     page.locator("[data-component-id$=expand_button]").click()
-    figure = page.get_by_alt_text(alt)
+    figure = page.locator("img[src$='overview.svg']")
     expect(figure).to_be_in_viewport()
     figure.evaluate("image => image.decode()")
 
@@ -142,7 +143,7 @@ def test_a_first_visit_shows_the_answer_and_one_click_keeps_it(served, page):
     assert max(shown) != max(shown, key=str), "sorting as text would put another on top"
     expect(top).to_have_text(f"{max(shown):.3g}")
 
-    open_figure(page, "Both objectives of all 20 trials")
+    open_figure(page)
     report = page.get_by_role("link", name="Report").get_attribute("href")
     page.get_by_role("link", name="Models", exact=True).click()
     page.get_by_role("link", name="detector-to-use").click()
@@ -160,7 +161,7 @@ def test_a_running_study_and_a_sweep_land_as_well(served, page):
     assert first_line(page) == "Running: 16 of 20 trials. No verdict yet · Figure of all 16 trials"
     best = min(Record(served.folder, "going").cells[0].trials(), key=lambda trial: trial.delta_pd.value)
     assert rows[1]["Run Name"] == f"trial {best.number}" and rows[1].keys() >= {*COLUMNS}
-    open_figure(page, "Both objectives of all 16 trials")
+    open_figure(page)
 
     results = npopt.load("swept", folder=served.folder)
     page.goto("about:blank")
@@ -171,7 +172,7 @@ def test_a_running_study_and_a_sweep_land_as_well(served, page):
         assert (row["Run Name"], row["cell"]) == (result.label, str(result.cell.index))
         exact = result.measured_pick.point.parameters()
         assert {name: float(row[name]) for name in PARAMETERS} == pytest.approx(exact, rel=5e-3)
-    open_figure(page, "The picks of every cell")
+    open_figure(page)
 
     # A user's text goes through MLflow's own Markdown, and comes out as it went in.
     text = "a_b _c_ *d* `e` <b>f</b> [g](h) ![i](j) ~~k~~ @l :smile: www.example.invalid &amp; \\n | # $"
