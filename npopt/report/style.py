@@ -19,6 +19,7 @@ ROLES: dict[str, dict[str, Any]] = {
     "classical": {"color": "#CC79A7", "marker": "^", "label": "Classical detector"},
     "optimal": {"color": "#222222", "marker": "", "label": "Optimal detector"},
 }
+LONGEST_ROW_NAME = 48
 GUIDE: dict[str, Any] = {"color": "#888888", "lw": 0.8, "ls": ":"}
 ANALYTIC, MEASURED = "Predicted: log₁₀ |∂P_FA/∂η_net|", "Measured: ΔP_D"
 PARAMETER_LABELS = {
@@ -86,7 +87,7 @@ def parameter_axis(axes: Axes, which: str, name: str) -> None:
 def named_rows(axes: Axes, names: Sequence[str], rows: int = 0) -> None:
     """Row k lies at y = k. Its name goes above it, since a phone has no room beside it."""
     for row, name in enumerate(names):
-        text = name if len(name) <= 50 else f"{name[:49]}…"
+        text = name if len(name) <= LONGEST_ROW_NAME else f"{name[: LONGEST_ROW_NAME - 1]}…"
         axes.text(0.01, row - 0.24, text, transform=axes.get_yaxis_transform(), size=8, va="bottom")
     axes.hlines(np.arange(1, len(names)) - 0.62, 0, 1, "#cccccc", lw=0.5, transform=axes.get_yaxis_transform())
     axes.set(yticks=[], ylim=(max(rows, len(names)) - 0.6, -0.7))

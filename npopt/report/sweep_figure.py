@@ -7,6 +7,7 @@ from npopt.report import wording
 from npopt.report.drawing import Chart, Panel
 from npopt.report.search_figures import coordinate
 from npopt.report.style import (
+    LONGEST_ROW_NAME,
     PARAMETER_LABELS,
     error_bars,
     loss_axis,
@@ -50,5 +51,10 @@ def _sweep(results: Sequence[StudyResult], name: str, panels: list[Panel]) -> No
                 loss.hover(pick.delta_pd.value, height, [tip])
     parameter_axis(place.axes, "x", name)
     loss_axis(loss.axes, "x")
+    names, keys = [result.label for result in results], ""
+    if max(map(len, names)) > LONGEST_ROW_NAME:
+        names = [", ".join(map(str, result.swept.values())) for result in results]
+        keys = ", ".join(key.rpartition(".")[2] for key in results[0].swept)
     for panel in panels:
-        named_rows(panel.axes, [result.label + " (failed)" * result.failed for result in results])
+        named_rows(panel.axes, [text + " (failed)" * r.failed for text, r in zip(names, results, strict=True)])
+        panel.axes.set_title(keys, loc="left", y=1)

@@ -14,7 +14,7 @@ from npopt.tracking import entries, notes
 from npopt.tracking.entries import LONGEST_NAME, NAME, ORDER, PARENT, SHOWN_MEASURED, TRIAL, VERDICT
 from npopt.tracking.experiment import Experiment
 from npopt.tracking.logged_model import sync_model
-from npopt.tracking.notes import NOTE, CellState, Page
+from npopt.tracking.notes import NOTE, OVERVIEW_PAGE, CellState, Page
 from npopt.tracking.pick_runs import sync_picks
 from npopt.tracking.view import view_tags
 
@@ -54,6 +54,8 @@ class MlflowMirror:
             model_id = sync_model(self.experiment, run_id, result)
             self._report(parent, cell.report_page)
             drawn_trials = trials if cell.report_page.with_name(OVERVIEW).exists() else 0
+            if parent.data.tags.get(DRAWN_TRIALS) != str(drawn_trials):
+                self.client.set_tag(run_id, DRAWN_TRIALS, drawn_trials)
         else:
             drawn_trials = self._draw(cell, parent, running, trials, wanted=not result)
         page = Page(self.experiment.id, run_id, running, finished, bool(drawn_trials), model_id)
@@ -145,16 +147,22 @@ class MlflowMirror:
         from npopt.report.search_figures import Searched
 
         figure = draw_overview(Searched(load_problem(cell), cell.trials()[:trials], {}))
-        self.client.log_text(parent.info.run_id, figure.decode(), OVERVIEW)
+        self._overview(parent, figure)
         self.client.set_tag(parent.info.run_id, DRAWN_TRIALS, trials)
         self._next_drawing_s = time.monotonic() + REDRAW_PERIOD_S
         return trials
+
+    def _overview(self, run: Run, svg: bytes) -> None:
+        self.client.log_text(run.info.run_id, svg.decode(), OVERVIEW)
+        self.client.log_text(run.info.run_id, f'<!doctype html><meta charset="utf-8">{svg.decode()}', OVERVIEW_PAGE)
 
     def _report(self, run: Run, page: Path) -> None:
         artifacts, digest = self.experiment.artifacts, _digest(page.read_bytes())
         lost = artifacts and not (artifacts / run.info.run_id / "artifacts" / page.name).exists()
         if lost or run.data.tags.get(MIRRORED_REPORT) != digest:
             self.client.log_artifacts(run.info.run_id, str(page.parent))
+            if (figure := page.with_name(OVERVIEW)).exists():
+                self._overview(run, figure.read_bytes())
             self.client.set_tag(run.info.run_id, MIRRORED_REPORT, digest)
 
 

@@ -12,8 +12,10 @@ from npopt.tracking.destination import VIEW_NAME, route, runs_route
 from npopt.tracking.view import cell_view
 
 NOTE = "mlflow.note.content"
+# MLflow's viewer of artifacts shows nothing for an image that has no size of its own, so the link is to a page.
+OVERVIEW_PAGE = "overview.html"
 # A run's tag holds 8,000 characters.
-LONGEST_LIST, LONGEST_TEXT = 6200, 600
+LONGEST_LIST, LONGEST_TEXT = 6000, 600
 _VERDICTS = {
     "predicts": "Theory predicts.",
     "does not predict": "Theory does not predict.",
@@ -56,7 +58,7 @@ class Page:
         """What matters most comes first, since a narrow window cuts the end."""
         report = self._artifact_link("Report", REPORT_PAGE.name) * self.has_report
         detector = f"[Detector]({route(self.experiment_id, f'models/{self.model_id}')})" * bool(self.model_id)
-        parts = report, advice, self._artifact_link(figure, OVERVIEW) * self.has_figure, detector
+        parts = report, advice, self._artifact_link(figure, OVERVIEW_PAGE) * self.has_figure, detector
         return f"**{verdict}** {' · '.join(filter(None, parts))}"
 
     def figure(self, alt: str) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from npopt.settings.space import Space
+from npopt.store.cell import CellRecord
 from npopt.store.record import Record
 from npopt.tracking.destination import VIEW_NAME
 from npopt.tracking.entries import ABOUT, CELL, ORDER, SHOWN_ANALYTIC, SHOWN_MEASURED, VERDICT, legal_key
@@ -12,8 +12,10 @@ from npopt.tracking.entries import ABOUT, CELL, ORDER, SHOWN_ANALYTIC, SHOWN_MEA
 # MLflow cannot hide these two. The first is narrowed to its status icon, and the second goes last.
 CREATED, DURATION = "runDateAndNestInfo", "duration"
 RUN_NAME = "attributes.`Run Name`"
-SECTION = "Theory against measurement"
+# The charts have no legend of their own that would say this.
+SECTION = "Picks: blue measured, orange theory's, green textbook"
 # In pixels. With these the paper's columns fit a laptop's screen, beside the panel that MLflow opens on a first visit.
+ROOM_PX = 648
 NAME_PX, ICON_PX, LETTER_PX, PADDING_PX, NUMBER_PX, TEXT_PX = 150, 40, 7, 22, 74, 280
 
 
@@ -23,22 +25,25 @@ def cell_view(index: int) -> str:
 
 def view_tags(record: Record) -> dict[str, str]:
     """A sweep has a view of each cell too, since MLflow's charts show only the first hundred runs."""
-    spaces, is_sweep = [cell.settings.space for cell in record.cells], record.study.is_sweep
-    views = {VIEW_NAME: _view(spaces, is_sweep)}
-    for cell in record.cells if is_sweep else ():
-        views[cell_view(cell.index)] = _view([cell.settings.space]) | {"searchFilter": f"metrics.{CELL} = {cell.index}"}
+    views = {VIEW_NAME: _view(record.cells)}
+    for cell in record.cells if record.study.is_sweep else ():
+        views[cell_view(cell.index)] = _view([cell]) | {"searchFilter": f"metrics.{CELL} = {cell.index}"}
     return {f"mlflow.sharedViewState.{name}": json.dumps(view) for name, view in views.items()}
 
 
-def _view(spaces: Sequence[Space], is_sweep: bool = False) -> dict[str, Any]:
+def _view(cells: Sequence[CellRecord]) -> dict[str, Any]:
+    spaces, is_sweep = [cell.settings.space for cell in cells], len(cells) > 1
     searched = dict.fromkeys(name for space in spaces for name in space.searched())
     choices = [(name, value) for space in spaces for name, values in space.choices().items() for value in values]
     worded = {name for name, value in choices if type(value) not in (int, float)}
     columns = [("metrics", CELL)] * is_sweep + [("metrics", SHOWN_MEASURED), ("metrics", SHOWN_ANALYTIC)]
     columns += [("params" if name in worded else "metrics", legal_key(name)) for name in searched]
     widths = {f"{kind}.`{name}`": max(NUMBER_PX, PADDING_PX + LETTER_PX * len(name)) for kind, name in columns}
-    if is_sweep:
-        widths |= {f"metrics.`{CELL}`": PADDING_PX + LETTER_PX * len(CELL), f"tags.`{VERDICT}`": 130}
+    widths |= {f"metrics.`{CELL}`": PADDING_PX + LETTER_PX * len(CELL)} if is_sweep else {}
+    # A cell's run is named by its settings, which get whatever room the numbers leave.
+    label_px = ICON_PX + LETTER_PX * max(len(cell.label) for cell in cells)
+    name_px = max(NAME_PX, min(label_px, ROOM_PX - sum(widths.values())))
+    widths |= {f"tags.`{VERDICT}`": TEXT_PX // 2} if is_sweep else {}
     widths[f"tags.`{ABOUT}`"] = TEXT_PX
     against = legal_key(next((name for name in searched if name not in worded), "tsnr_db"))
     pairs = (SHOWN_ANALYTIC, SHOWN_MEASURED), (against, SHOWN_MEASURED), (against, SHOWN_ANALYTIC)
@@ -47,8 +52,10 @@ def _view(spaces: Sequence[Space], is_sweep: bool = False) -> dict[str, Any]:
         "orderByAsc": True,
         "selectedColumns": list(widths),
         "columnOrder": [RUN_NAME, CREATED, *widths, DURATION],
-        "columnWidths": {RUN_NAME: NAME_PX, CREATED: ICON_PX, **widths},
+        "columnWidths": {RUN_NAME: name_px, CREATED: ICON_PX, **widths},
         "runsHiddenMode": "SHOW_ALL",
+        # Beside the charts, the list of runs would leave each of them an inch on a laptop.
+        "runListHidden": True,
         "compareRunCharts": [_scatter(x, y) for x, y in pairs],
         "compareRunSections": [
             {"uuid": VIEW_NAME, "name": SECTION, "display": True, "isReordered": True, "columns": len(pairs)},

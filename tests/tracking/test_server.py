@@ -162,6 +162,8 @@ def test_a_running_study_and_a_sweep_land_as_well(served, page):
     best = min(Record(served.folder, "going").cells[0].trials(), key=lambda trial: trial.delta_pd.value)
     assert rows[1]["Run Name"] == f"trial {best.number}" and rows[1].keys() >= {*COLUMNS}
     open_figure(page)
+    page.goto(f"{served.address}/{page.get_by_role('link', name='Figure').get_attribute('href')}")
+    expect(page.frame_locator("iframe").get_by_text("Predicted: log₁₀").first).to_be_visible()
 
     results = npopt.load("swept", folder=served.folder)
     page.goto("about:blank")
