@@ -121,16 +121,17 @@ def mlflow_runs(client, name="tiny", query=""):
     return client.search_runs([client.get_experiment_by_name(name).experiment_id], query)
 
 
-def mirror(folder, running=False):
-    """One pass of the tiny study into the folder's database, in this process. Returns its runs."""
+def mirror(folder, running=False, name="tiny"):
+    """One pass of a study into the folder's database, in this process. Returns its runs."""
     from npopt.store.record import Record
     from npopt.tracking.mlflow_mirror import MlflowMirror
 
-    record = Record(folder, "tiny")
+    record = Record(folder, name)
     opened = MlflowMirror(record, mlflow_client(folder).tracking_uri)
-    opened.sync(record.cells[0], running)
+    for cell in record.cells:
+        opened.sync(cell, running)
     opened.sync_study(running)
-    return mlflow_runs(opened.client)
+    return mlflow_runs(opened.client, name)
 
 
 def assert_mirrored(client, rows, name="tiny"):

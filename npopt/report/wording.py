@@ -49,7 +49,7 @@ GLOSSARY = {
     "Regret": "A point's ΔP_D minus the measured pick's, paired by seed.",
     "Margin": "The regret below which two points count as equally good.",
     "TSNR mismatch": "The part of ΔP_D that even a perfect network would lose, by being trained at another SNR than it "
-    "is tested at. The rest is the network's own.",
+    "is tested at. The rest is the network's own, and is negative where it beats that perfect one.",
     "Collapsed": f"A network whose ΔP_D is above the median of its point by both {COLLAPSE_GAP:g} and "
     f"{COLLAPSE_DEVIATIONS} robust standard deviations: its training went wrong.",
     "Space-filling": "The first trials, spread evenly over the space whatever their results. Adaptive trials come "

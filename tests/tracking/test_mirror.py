@@ -73,3 +73,15 @@ def test_runs_from_before_0_4_0_and_lost_artifacts_are_brought_up_to_date(copied
     assert model.model_id in experiment.tags[NOTE] == parent_of(runs).data.tags[NOTE]
     assert "mlflow.sharedViewState.npopt" in experiment.tags
     assert len(list(copied.glob("mlruns/artifacts/**/model.onnx"))) == 2
+
+
+def test_a_running_sweep_gives_the_answers_that_it_has(finished_sweep, copied):
+    study = shutil.copytree(finished_sweep / "mlruns/studies/swept", copied / "mlruns/studies/swept")
+    for name in ("report/report.html", "cell-0/report/report.html", "cell-1/confirmation.json"):
+        (study / name).unlink()
+    first = npopt.load("swept", folder=finished_sweep)[0]
+    runs = mirror(copied, running=True, name="swept")
+    note = mlflow_client(copied).get_experiment_by_name("swept").tags[NOTE]
+    assert note.startswith("**Running: 1 of 2 cells have a verdict.**") and "[Report]" not in note
+    assert f"{first.verdict}. Use {describe_point(first.measured_pick.point)}" in note and "Running: 6 of 6" in note
+    assert {run.info.status for run in runs if "npopt.cell" in run.data.tags} == {"RUNNING"}
