@@ -19,6 +19,8 @@ from npopt.training.network import State
 from npopt.trials.results import Confirmation, Round, Trial
 
 REPORT_PAGE = Path("report", "report.html")
+# Beside the page: its main panels as one image.
+OVERVIEW = "overview.svg"
 CONFIRMATION, ROUNDS = "confirmation.json", "rounds/" + "[0-9]" * 6 + ".json"
 NETWORKS = ("pick", "measured", "theory")
 
@@ -136,7 +138,7 @@ class CellRecord:
     def _discard_confirmation(self) -> None:
         """What was made from it goes too, so that no one reads it beside other trials."""
         made = (*(self.folder / f"{name}.npz" for name in NETWORKS), self.folder / "detector.onnx", self.report_page)
-        figures = (path for path in self.report_page.parent.glob("*") if path.suffix in (".png", ".pdf", ".json"))
+        figures = (p for p in self.report_page.parent.glob("*") if p.suffix in (".png", ".pdf", ".svg", ".json"))
         for stale in (*made, *figures, self.confirmation_path):
             stale.unlink(missing_ok=True)
 

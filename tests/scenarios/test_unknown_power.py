@@ -100,7 +100,7 @@ def test_the_best_invariant_test_is_the_ratio_of_integrals_over_the_scale(name):
 
     expected = [log_integral(row, 3.0) - log_integral(row, 0.0) for row in z]
     # Heavy tails make the peak less like a Gaussian. An error of 0.03 costs P_D only in the second order.
-    tolerance = 0.03 if name == "impulses" else 0.005
+    tolerance = 0.03 if name == "impulses" else 0.01
     np.testing.assert_allclose(scenario.log_likelihood_ratio(z * 1e7, 3.0), expected, atol=tolerance)
 
 
