@@ -206,6 +206,7 @@ def export_detector(
     trial: int | None = None,
     cell: int | None = None,
     *,
+    classical: str | None = None,
     folder: str | os.PathLike[str] = ".",
     progress: Progress | None = None,
 ) -> "Facts":
@@ -216,6 +217,7 @@ def export_detector(
         out: The .onnx file to write.
         trial: The number of a trial to export instead.
         cell: The number of one cell of a sweep, from 0.
+        classical: A classical detector to export instead: "best", or a kind such as "cell-averaging".
         folder: The folder that it was run in.
         progress: Told of progress and warnings.
 
@@ -228,7 +230,7 @@ def export_detector(
     check_writable(path := checked_model_path(out))
     progress.stage("Calibrating the threshold")
     with Placement(workers=1).start(record.study) as pool:
-        content = detector_content(record.cell(cell), trial, pool)
+        content = detector_content(record.cell(cell), trial, classical, pool)
     facts = Detector.parse(content, path).facts
     write_whole(path, content)
     catch_up([record], progress)

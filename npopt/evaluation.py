@@ -10,9 +10,8 @@ import numpy as np
 import torch
 from pydantic import Field
 
-from npopt.core.intervals import Estimate
 from npopt.core.seeds import derive
-from npopt.measurement.bench import Bench, Reading, optimal_scorer
+from npopt.measurement.bench import Bench, Reading, optimal_pd
 from npopt.measurement.grids import over_snrs
 from npopt.measurement.user_scorer import user_scorer
 from npopt.scenarios.base import linear
@@ -96,10 +95,7 @@ def evaluate(  # type: ignore[misc]
         return Bench(scenario, asked.pfa, at_db, asked.samples, share * asked.precision, derive(asked.seed, label))
 
     def measurement(at_db: float, reading: Reading) -> Measurement:
-        if form:
-            optimal = Estimate.exact(float(form.pd(linear(at_db))))
-        else:
-            optimal = bench(OPTIMUM_SHARE, "optimal", at_db).measure(optimal_scorer(scenario, at_db)).pd
+        optimal = optimal_pd(bench(OPTIMUM_SHARE, "optimal", at_db))
         pd, loss, threshold = reading.pd, optimal.minus(reading.pd), reading.calibration.threshold
         numbers = pd.value, pd.ci, loss.value, loss.ci, float(threshold.value), threshold.tie_share
         return Measurement(*numbers, at_db, dict(reading.rows))

@@ -194,6 +194,9 @@ def export(
     name: Name,
     out: Annotated[str, Option(metavar="FILE.onnx", help="Where to write the detector.")],
     trial: Annotated[int | None, Option(help="Export this trial instead of the measured pick.")] = None,
+    classical: Annotated[
+        str | None, Option(metavar="KIND", help="Export a classical detector: best, or a kind.")
+    ] = None,
     cell: CellIndex = None,
     as_json: Json = False,
 ) -> None:
@@ -202,7 +205,7 @@ def export(
     from npopt.cli import detecting, terminal
 
     with terminal.ProgressBar() as progress:
-        facts = export_detector(name, out, trial, cell, progress=progress)
+        facts = export_detector(name, out, trial, cell, classical=classical, progress=progress)
     detecting.show_export(facts, out, as_json)
 
 

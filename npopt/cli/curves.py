@@ -1,12 +1,14 @@
 """Read the grids of `npopt curves`, and print its rows."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from npopt.cli.terminal import print_csv, print_json, print_table
 from npopt.core.errors import InputError
+from npopt.core.intervals import Estimate
 from npopt.trials.grid_curves import MOST_POINTS
 
 _LATEX_ESCAPES = str.maketrans(
@@ -33,34 +35,50 @@ def parse_grid(option: str, texts: Sequence[str] | None) -> list[float] | None:
     return values
 
 
-def _tables(rows: list[dict[str, Any]]) -> Iterator[tuple[str, dict[str, Any], list[str], list[list[Any]]]]:
-    """For each curve: its name, one of its rows, the detectors, and lines of x and each detector's P_D."""
-    for curve, x in (("roc", "pfa"), ("pd_by_snr", "snr_db")):
-        own = [row for row in rows if row["curve"] == curve]
+class _Table(NamedTuple):
+    """Text may hold P_D and P_FA, which LaTeX sets as mathematics. A line is x, then a cell for each detector."""
+
+    caption: str
+    header: list[str]
+    lines: list[list[str]]
+
+
+# For each curve: its x and that one's name, what it shows, and its caption.
+_CURVES = {
+    "roc": ("pfa", "P_FA", "pd", "P_D at an SNR of {snr_db:.2f} dB"),
+    "pd_by_snr": ("snr_db", "SNR (dB)", "pd", "P_D at P_FA = {pfa:g}"),
+    "pfa_by_gain": ("gain_db", "Gain error (dB)", "pfa", "True P_FA with no interferers"),
+    "pfa_by_gain_among_interferers": ("gain_db", "Gain error (dB)", "pfa", "True P_FA among interferers"),
+    "pfa_at_edge": ("quiet_cells", "Cells past the edge", "pfa", "True P_FA at a clutter edge"),
+}
+
+
+def _tables(rows: list[dict[str, Any]], names: dict[str, str]) -> Iterator[_Table]:
+    for curve, (x, x_name, y, caption) in _CURVES.items():
+        own, spec = [row for row in rows if row["curve"] == curve], ".3f" if y == "pd" else ".2g"
         columns = {name: list(group) for name, group in groupby(own, lambda row: row["detector"])}
         lines = [
-            [line[0][x], *("{pd:.3f} [{pd_low:.3f}, {pd_high:.3f}]".format(**row) for row in line)]
+            [f"{line[0][x]:g}", *(format(Estimate(r[y], r[f"{y}_low"], r[f"{y}_high"]), spec) for r in line)]
             for line in zip(*columns.values(), strict=True)
         ]
         if own:
-            yield curve, own[0], list(columns), lines
+            yield _Table(
+                f"{caption.format(**own[0])}, with 95% intervals", [x_name, *map(names.__getitem__, columns)], lines
+            )
 
 
-def _power_of_ten(value: float) -> str:
-    digits, _, power = f"{value:.3e}".partition("e")
-    return (f"{float(digits):g} \\times " if float(digits) != 1 else "") + f"10^{{{int(power)}}}"
+def _latex(text: str) -> str:
+    text = re.sub(r"\bP\\_(D|FA)\b", r"$P_{\1}$", text.translate(_LATEX_ESCAPES))
+    text = re.sub(r"(?<![\w.])([\d.]+)e-0?(\d+)\b", r"$\1 \\times 10^{-\2}$", text).replace("$1 \\times ", "$")
+    return re.sub(r"(?<![\w{])-(?=\d)", "$-$", text)
 
 
-def _print_latex(rows: list[dict[str, Any]], names: dict[str, str]) -> None:
-    for curve, first, detectors, lines in _tables(rows):
-        is_roc = curve == "roc"
-        held = f"an SNR of ${first['snr_db']:.2f}$ dB" if is_roc else f"$P_{{FA}} = {_power_of_ten(first['pfa'])}$"
-        header = ["$P_{FA}$" if is_roc else "SNR (dB)", *(names[each].translate(_LATEX_ESCAPES) for each in detectors)]
-        print(f"\\begin{{table}}\n\\centering\n\\caption{{$P_D$ at {held}, with 95\\% intervals.}}")
-        print(f"\\begin{{tabular}}{{r{'c' * len(detectors)}}}\n\\hline\n{' & '.join(header)} \\\\\n\\hline")
-        for x, *cells in lines:
-            print(" & ".join([f"${_power_of_ten(x) if is_roc else format(x, 'g')}$", *cells]), "\\\\")
-        print("\\hline\n\\end{tabular}\n\\end{table}")
+def _print_latex(table: _Table) -> None:
+    print(f"\\begin{{table}}\n\\centering\n\\caption{{{_latex(table.caption)}.}}")
+    print(f"\\begin{{tabular}}{{r{'c' * (len(table.header) - 1)}}}\n\\hline")
+    for line in (table.header, *table.lines):
+        print(" & ".join(map(_latex, line)), "\\\\" + "\n\\hline" * (line is table.header))
+    print("\\hline\n\\end{tabular}\n\\end{table}")
 
 
 def show(rows: list[dict[str, Any]], names: dict[str, str], form: str) -> None:
@@ -68,10 +86,6 @@ def show(rows: list[dict[str, Any]], names: dict[str, str], form: str) -> None:
         print_json(rows)
     elif form == "csv":
         print_csv(rows)
-    elif form == "latex":
-        _print_latex(rows, names)
     else:
-        for curve, first, detectors, lines in _tables(rows):
-            held = f"an SNR of {first['snr_db']:.2f} dB" if curve == "roc" else f"P_FA = {first['pfa']:g}"
-            header = ["P_FA" if curve == "roc" else "SNR, dB", *(names[each] for each in detectors)]
-            print_table(f"P_D at {held}, with 95% intervals", header, ([f"{x:g}", *cells] for x, *cells in lines))
+        for table in _tables(rows, names):
+            _print_latex(table) if form == "latex" else print_table(*table)

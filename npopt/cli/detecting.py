@@ -55,9 +55,16 @@ def show_export(facts: "Facts", out: str, as_json: bool) -> None:
         return
     pfa, pd, delta_pd = (Estimate(fields[k], *fields[f"{k}_ci"]) for k in ("measured_pfa", "pd", "delta_pd"))
     layout = " (real parts, then imaginary parts)" if facts.is_complex else ""
-    print(f"Wrote {out}, which takes float32 rows of {facts.features} values{layout}.")
+    cells = f", as a cell under test and then {facts.reference_cells} reference cells" * bool(facts.reference_cells)
+    what = f", the {facts.classical}" * bool(facts.classical)
+    layout += ", at any noise power" * facts.is_cfar
+    print(f"Wrote {out}{what}, which takes float32 rows of {facts.features} values{cells}{layout}.")
     print(f"P_FA {pfa:.3g}, for a target of {facts.pfa:g}")
+    for case, rate in (facts.pfa_with_interferers or {}).items():
+        print(f"     {rate:.2g} with interferers {case}")
     print(f"P_D  {pd} at an SNR of {facts.snr_db:.2f} dB, so ΔP_D is {delta_pd}")
+    if facts.guard_cost is None:
+        return
     cost = Estimate(fields["guard_cost"], *fields["guard_cost_ci"])
     effect = f"adds {Estimate.exact(0.0).minus(cost):.3f} to" if cost.high < 0 else f"costs {cost:.3f} of"
     print(f"A guard keeps P_D from falling on strong signals. At that SNR it {effect} P_D.")
@@ -75,11 +82,15 @@ def show_detections(result: "Detections", as_json: bool) -> None:
     if as_json:
         _print_fields(result)
         return
-    excess_db = 10 * math.log10(result.data_power.value / result.noise_power)
+    against = ""
+    if noise := result.noise_power:
+        against = f", {10 * math.log10(result.data_power.value / noise):+.2f} dB against the noise's {noise:.4g}"
     print(f"{result.detections:_} detections in {result.rows:_} rows, written to {result.out}")
     lines = {
         "Detection rate": f"{result.detection_rate:.3g}; {_promise(result)}",
-        "Data power": f"{result.data_power:.4g}, {excess_db:+.2f} dB against the noise's {result.noise_power:.4g}",
+        "Data power": f"{result.data_power:.4g}{against}",
+        "Reference": result.reference,
+        "Not scored": result.unscored_rows and f"{result.unscored_rows:_} rows, in captures too short for a reference",
         **_reading(result),
         "Noise read as": result.noise_read_as,
         "Events": result.events_out and f"{result.events:_}, written to {result.events_out}",

@@ -37,6 +37,10 @@ def _show_sweep(results: list[StudyResult]) -> None:
 def _show_one(result: StudyResult) -> None:
     findings, out = result.findings, console()
     out.print(result.headline, style="bold")
+    if result.settings.is_one_point:
+        for line in (*result.against_classical(), *result.cautions()):
+            out.print(f"- {line}")
+        return
     use = narrative.describe_point(result.measured_pick.point)
     out.print(f"\nUse {use}, from trial {result.confirmation.measured_trial}.\n")
     print_table(
@@ -56,7 +60,8 @@ def _show_one(result: StudyResult) -> None:
         *result.cautions(),
     ):
         out.print(f"- {line}")
-    front = result.pareto_front
+    if not (front := result.pareto_front):
+        return
     shown = sorted({round(at * (len(front) - 1) / (MOST_FRONT_ROWS - 1)) for at in range(MOST_FRONT_ROWS) if front})
     part = f", of which {len(shown)} are shown" if len(shown) < len(front) else ""
     out.print()

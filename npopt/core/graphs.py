@@ -82,10 +82,13 @@ class GraphScorer:
         self.session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
         self._input, self._output = self.session.get_inputs()[0].name, self.session.get_outputs()[0].name
         self._width = max((size for constant in model.graph.initializer for size in constant.dims), default=1)
-        self._is_mlp = opset_of(model) == OPSET
+        # Only the nodes of other exporters have names.
+        self._is_mlp = not any(node.name for node in model.graph.node)
+
+    def width(self, features: int) -> int:
+        """The values that a row takes. Any network but an MLP may hold its widest layer for every sample."""
+        return max(self._width, features) if self._is_mlp else -(-self._width * features // 4)
 
     def __call__(self, z: Array) -> Array:
-        z = z.astype(np.float32, copy=False)
-        # Any other network may hold its widest layer for every sample. A quarter of that keeps batches useful.
-        width = self._width if self._is_mlp else -(-self._width * z.shape[1] // 4)
-        return np.concatenate([self.session.run([self._output], {self._input: z[p]})[0] for p in chunks(len(z), width)])
+        z, pieces = z.astype(np.float32, copy=False), chunks(len(z), self.width(z.shape[1]))
+        return np.concatenate([self.session.run([self._output], {self._input: z[piece]})[0] for piece in pieces])

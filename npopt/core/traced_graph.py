@@ -22,6 +22,8 @@ _OPERATORS = {
     "log": "Log",
     "sign": "Sign",
     "maximum": "Max",
+    "minimum": "Min",
+    "exp": "Exp",
 }
 
 

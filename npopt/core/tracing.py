@@ -1,7 +1,7 @@
 """Run a NumPy formula on something other than arrays, so that it is written once for NumPy, ONNX and torch.
 
-A formula may use + - * / @, abs, sqrt, log, sign, maximum, `reshape` and slices, and max, sort and concatenate
-along axis 1. It must not read the number of rows.
+A formula may use + - * / @, abs, sqrt, log, exp, sign, maximum, minimum, `reshape` and slices, and max, sort and
+concatenate along axis 1. It must not read the number of rows.
 """
 
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""`npopt detect`: run a detector over a recording whose noise power is known, never assumed."""
+"""`npopt detect`: run a detector over a recording. Its noise power is given, or not needed, but never assumed."""
 
 import math
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from npopt.core.arrays import Array
 from npopt.core.errors import InputError
 from npopt.core.intervals import Estimate, proportion
 from npopt.core.progress import Progress
+from npopt.detector.cfar_run import CfarRun, refuse_window_options
 from npopt.detector.decisions import decisions_file
 from npopt.detector.events import SIGMF_ENDING, events_file, refuse_other_metadata
 from npopt.detector.feeding import row_reader, row_shape
@@ -25,6 +26,7 @@ from npopt.detector.power import PowerMeter
 from npopt.detector.reading import Reading
 from npopt.detector.timeline import Timeline
 from npopt.recordings import ReadOptions, Recording, RowReader, Rows, open_recordings
+from npopt.scenarios.front_end import DEAD_SCORE
 
 # Data are refused when they are below this share of the stated noise by this many standard errors.
 WEAK_SHARE, WEAK_DEVIATIONS = 0.9, 4
@@ -36,6 +38,8 @@ class Detections(Reading):
 
     `rows` counts those that were scored. `pfa` is the model's, which holds only in its own noise: `noise_matches` is
     False, and `mismatch` says why, where the noise is plainly another, and None where that could not be told.
+    A CFAR model has no `noise_power`. Its `reference` says in words which cells it compared each with, and
+    `unscored_rows` counts those of captures too short for that.
     """
 
     rows: int
@@ -45,8 +49,10 @@ class Detections(Reading):
     noise_matches: bool | None
     mismatch: str | None
     data_power: Estimate
-    noise_power: float
+    noise_power: float | None
     noise_read_as: str | None
+    reference: str | None
+    unscored_rows: int
     out: Path
     events: int | None
     events_out: Path | None
@@ -67,6 +73,9 @@ def detect(
     noise_power: float | None = None,
     noise: Name | None = None,
     offset: complex | None = None,
+    window: str | None = None,
+    guard: int | None = None,
+    hold: int | None = None,
     out: Name | None = None,
     events: Name | None = None,
     event_gap: int = 0,
@@ -82,11 +91,14 @@ def detect(
     """Write a score and a decision for each row of a recording.
 
     Args:
-        model: A detector from `export_detector` or `calibrate`. A calibrated one needs no noise power.
+        model: A detector from `export_detector` or `calibrate`. A CFAR or calibrated one needs no noise power.
         data: The recording, or "-" for standard input.
         noise_power: The mean of |sample − offset|² in noise alone, in the recording's units.
         noise: A noise-only recording, to measure the power and the offset from instead.
         offset: The DC offset to remove, in place of the one that is found.
+        window: Where a CFAR model's reference cells lie: "both" sides, as in arrays, or the "past", as in streams.
+        guard: The cells on each side of the one under test that are left out of its reference. By default 2.
+        hold: The most cells for which a past reference is held during an alarm. By default 100,000.
         out: The decisions, as .csv or .npy. By default DATA.detections.csv.
         events: Where to write runs of alarms too, as .csv or .sigmf-meta.
         event_gap: The most rows without an alarm inside one event.
@@ -110,19 +122,30 @@ def detect(
     files = [(data, options)] + ([] if noise is None else [(noise, noise_options)])
     with open_recordings(files, row_shape(facts), progress, first_once=True) as recordings:
         outputs = _checked_outputs(Path(model), recordings, out, events, plot, event_gap)
-        reader, *others = (row_reader(recording, facts, progress) for recording in recordings)
-        surveys = [(each, each.survey()) for each in (reader, *others)]
-        ready = set_for_noise(detector, surveys, noise_power, None if offset is None else given_offset(offset, reader))
-        check, meter = check_noise(ready, surveys), PowerMeter(reader.recording.name, facts)
-        del surveys
-        detections, event_count = _write(ready, reader, meter, outputs)
-    if doubt := ready.level.offset.doubt:
-        progress.warn(f"In {reader.recording.name}, {doubt}.")
+        if facts.is_cfar:
+            run = CfarRun(detector, recordings[0], progress, offset, window, guard, hold)
+            reader, removed, power, meter = run.reader, run.offset, None, PowerMeter(recordings[0].name, facts)
+            detections, event_count = _write(_metered(run, meter), facts, reader, outputs)
+            check, reference, slider = run.check(), run.described(), run.slider
+        else:
+            refuse_window_options("this model has none", window=window, guard=guard, hold=hold)
+            reader, *others = (row_reader(recording, facts, progress) for recording in recordings)
+            surveys = [(each, each.survey()) for each in (reader, *others)]
+            given = None if offset is None else given_offset(offset, reader)
+            ready = set_for_noise(detector, surveys, noise_power, given)
+            check, meter = check_noise(ready, surveys), PowerMeter(reader.recording.name, facts)
+            del surveys
+            detections, event_count = _write(_scored(ready, reader, meter), facts, reader, outputs)
+            removed, power, reference, slider = ready.level.offset, ready.level.feature_power * reader.parts, None, None
+    if removed.doubt:
+        progress.warn(f"In {reader.recording.name}, {removed.doubt}.")
     if check.mismatch:
         progress.warn(f"{check.mismatch}. So its P_FA is unknown; see `npopt inspect` and `npopt calibrate`.")
+    if slider and slider.released:
+        progress.warn(f"{slider.released:_} alarms outlasted --hold, and were then taken for a new level of the noise.")
     warn_if_fading(facts, model, progress)
     return Detections(
-        **vars(Reading.of(reader, ready.level.offset)),
+        **vars(Reading.of(reader, removed)),
         rows=meter.rows,
         detections=detections,
         detection_rate=proportion(detections, meter.rows),
@@ -130,8 +153,10 @@ def detect(
         noise_matches=check.matches,
         mismatch=check.mismatch,
         data_power=Estimate(*(end * reader.parts for end in meter.feature_power())),
-        noise_power=ready.level.feature_power * reader.parts,
-        noise_read_as=others[0].recording.read_as if others else None,
+        noise_power=power,
+        noise_read_as=recordings[1].read_as if noise is not None else None,
+        reference=reference,
+        unscored_rows=slider.unscored if slider else 0,
         out=outputs.decisions,
         events=event_count,
         events_out=outputs.events,
@@ -140,13 +165,16 @@ def detect(
 
 
 def _check_noise_options(facts: Facts, noise_power: float | None, noise: Name | None, variable: str | None) -> None:
+    if facts.is_cfar and (noise_power is not None or noise is not None):
+        option = "--noise" if noise_power is None else "--noise-power"
+        raise InputError(f"This model finds the noise's level for itself, so leave out {option}.")
     if noise_power is not None and noise is not None:
         raise InputError("Give --noise-power or --noise, not both.")
     if variable is not None and noise is None:
         raise InputError("--noise-variable chooses an array in the file of --noise. Give that too.")
     if noise_power is not None and not 0 < noise_power < math.inf:
         raise InputError(f"--noise-power {noise_power:g}: give a positive power, in linear units and not in dB.")
-    if noise_power is None and noise is None and facts.calibrated_feature_power is None:
+    if noise_power is None and noise is None and facts.calibrated_feature_power is None and not facts.is_cfar:
         raise InputError(
             "The threshold depends on the noise power, which npopt never assumes. Give --noise-power P (the mean "
             "of |sample|² in noise alone) or --noise FILE (a noise-only recording), or run `npopt calibrate` first."
@@ -176,11 +204,7 @@ def _scored(ready: SetDetector, reader: RowReader, meter: PowerMeter) -> Iterato
     for rows in reader.rows("Detecting"):
         centred = ready.centred(rows.values)
         meter.add(rows.numbers, centred)
-        scores = ready.score(rows.values, centred)
-        if not np.isfinite(scores).all():
-            row = rows.numbers[np.argmin(np.isfinite(scores))]
-            raise InputError(f"{name}, row {row} (counting from 0): the values overflow. Check the type and the power.")
-        yield rows, scores
+        yield rows, ready.score(rows.values, centred)
     if meter.feature_power(WEAK_DEVIATIONS).high < WEAK_SHARE * feature_power:
         power, stated = Estimate(*(end * reader.parts for end in meter.feature_power())), feature_power * reader.parts
         raise InputError(
@@ -189,22 +213,37 @@ def _scored(ready: SetDetector, reader: RowReader, meter: PowerMeter) -> Iterato
         )
 
 
-def _write(ready: SetDetector, reader: RowReader, meter: PowerMeter, outputs: _Outputs) -> tuple[int, int | None]:
+def _metered(run: CfarRun, meter: PowerMeter) -> Iterator[tuple[Rows, Array]]:
+    for rows, scores in run.scored("Detecting"):
+        meter.add(rows.numbers, run.centred(rows.values))
+        yield rows, scores
+    meter.feature_power()
+
+
+def _write(
+    scored: Iterator[tuple[Rows, Array]], facts: Facts, reader: RowReader, outputs: _Outputs
+) -> tuple[int, int | None]:
     """The numbers of detections and of events. No file appears unless the whole recording passes."""
     detections, extremes = 0, Timeline(2, np.maximum, -math.inf)
     with ExitStack() as files:
         write = files.enter_context(decisions_file(outputs.decisions, reader))
         events = files.enter_context(events_file(outputs.events, reader, outputs.event_gap)) if outputs.events else None
-        for rows, scores in _scored(ready, reader, meter):
-            detected = ready.unit.decide(scores)
+        for rows, scores in scored:
+            if not np.isfinite(scores).all():
+                row = rows.numbers[np.argmin(np.isfinite(scores))]
+                raise InputError(
+                    f"{reader.recording.name}, row {row} (counting from 0): the values overflow. "
+                    "Check the type and the power."
+                )
+            detected = scores > np.float32(facts.threshold)
             detections += int(detected.sum())
             write(rows.numbers, scores, detected)
             if events:
                 events.add(rows, scores, detected)
-            if outputs.plot:
-                extremes.add(rows.places(rows.numbers)[0], scores, -scores)
+            if outputs.plot and (alive := scores > DEAD_SCORE).any():
+                extremes.add(rows.places(rows.numbers[alive])[0], scores[alive], -scores[alive])
         if outputs.plot:
             from npopt.detector.figures import draw_scores
 
-            draw_scores(outputs.plot, reader, extremes, ready.facts.threshold)
+            draw_scores(outputs.plot, reader, extremes, facts.threshold)
     return detections, events.count if events else None

@@ -9,7 +9,7 @@ from npopt.scenarios.base import AdditiveScenario
 
 
 def row_shape(facts: Facts) -> RowShape:
-    return RowShape(facts.features, facts.is_complex)
+    return RowShape(facts.cell_features, facts.is_complex, 1 + facts.reference_cells)
 
 
 def row_reader(recording: Recording, facts: Facts, progress: Progress) -> RowReader:

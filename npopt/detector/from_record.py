@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
-from npopt.core.errors import NpoptError
+from npopt.core.errors import InputError, NpoptError
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
 from npopt.study.networks import trial_network
 from npopt.study.preparation import load_problem
 from npopt.study.result import StudyResult
+from npopt.training.network import Trained
 
 MAKE_DETECTOR = "npopt.detector.export:make_detector"
 
@@ -33,9 +34,17 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
     return refusals
 
 
-def detector_content(cell: CellRecord, number: int | None, workers: Workers) -> bytes:
-    """The best network of the measured pick, or of a trial. What the record lacks is made again."""
-    if number is not None:
+def detector_content(cell: CellRecord, number: int | None, classical: str | None, workers: Workers) -> bytes:
+    """The best network of the pick or of a trial, or a classical detector. What the record lacks is made again."""
+    network: Trained | str
+    if classical and number is not None:
+        raise InputError("Give --trial or --classical, not both.")
+    if classical == "best":
+        curves, kinds = StudyResult.load(cell).confirmation.curves, load_problem(cell).classical_kinds
+        network = curves["classical"].kind or next(iter(kinds), classical)
+    elif classical:
+        network = classical
+    elif number is not None:
         network = trial_network(cell, number, workers)
     elif not (result := StudyResult.load(cell)).failed and (stored := cell.detector.files()):
         return stored[0].read_bytes()

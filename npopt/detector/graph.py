@@ -1,4 +1,4 @@
-"""A network, and its guard against fading, as an ONNX graph."""
+"""A detector as an ONNX graph: its front end, its network or classical formula, and its guard against fading."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -7,16 +7,20 @@ import numpy as np
 import onnx
 from onnx import TensorProto
 
-from npopt.core.graphs import INPUT, Nodes, features_of
+from npopt.core import graphs, traced_graph
+from npopt.core.graphs import INPUT, Nodes, features_of, opset_of
+from npopt.core.traced_graph import Traced
+from npopt.scenarios.classical import Classical
+from npopt.scenarios.front_end import Cells, FrontEnd
 
-Amplitude = onnx.ModelProto | Literal["energy", "quietness"]
+Amplitude = onnx.ModelProto | Classical | Literal["energy", "quietness"]
 
 
 @dataclass(frozen=True)
 class Guard:
     """The detector's score is never below `base` + `slope` × (amplitude − `onset`).
 
-    The amplitude is the row's length for "energy", one over that for "quietness", or the output of a network.
+    The amplitude is the row's length for "energy", one over that for "quietness", or another detector's score.
     """
 
     amplitude: Amplitude
@@ -26,23 +30,44 @@ class Guard:
 
     @property
     def kind(self) -> str:
-        return self.amplitude if isinstance(self.amplitude, str) else "network"
+        return self.amplitude if isinstance(self.amplitude, str) else getattr(self.amplitude, "kind", "network")
 
 
-def _guard(made: Nodes, guard: Guard, x: str) -> str:
-    amplitude = made.length(x) if isinstance(guard.amplitude, str) else made.embed(guard.amplitude, x)
+def _guard(made: Nodes, guard: Guard, x: str, cells: Cells) -> str:
+    if isinstance(guard.amplitude, Classical):
+        amplitude = guard.amplitude.of(cells).name
+    else:
+        amplitude = made.length(x) if isinstance(guard.amplitude, str) else made.embed(guard.amplitude, x)
     if guard.kind == "quietness":
         amplitude = made.apply("Reciprocal", amplitude)
     excess = made.apply("Sub", amplitude, made.constant(guard.onset))
     return made.apply("Add", made.apply("Mul", excess, made.constant(guard.slope)), made.constant(guard.base))
 
 
-def build_graph(network: onnx.ModelProto, guard: Guard | None = None) -> onnx.ModelProto:
+def build_graph(
+    scorer: onnx.ModelProto | Classical, guard: Guard | None = None, front_end: FrontEnd | None = None
+) -> onnx.ModelProto:
     """Its constants `input_scale` and `threshold` are left for the caller to set."""
-    made = Nodes(like=network)
+    front = scorer.front_end if isinstance(scorer, Classical) else front_end or FrontEnd(features_of(scorer))
+    versions = [
+        (graphs.OPSET, graphs.IR_VERSION) if front.is_identity else (traced_graph.OPSET, traced_graph.IR_VERSION)
+    ]
+    if isinstance(scorer, Classical) or (guard and isinstance(guard.amplitude, Classical)):
+        versions.append((traced_graph.OPSET, traced_graph.IR_VERSION))
+    if not isinstance(scorer, Classical):
+        versions.append((opset_of(scorer), scorer.ir_version))
+    made, features = Nodes(*max(versions)), front.cell_features * (1 + front.reference_cells)
     scaled = made.apply("Mul", INPUT, made.constant(1, "input_scale"), name="scaled")
-    score = made.embed(network, scaled, name="network_score" if guard else "score")
+    cells = front.cells(Traced(made, scaled, np.zeros((2, features), np.float32)), Traced.named)
+    if isinstance(scorer, Classical):
+        score = scorer.of(cells).name
+    else:
+        score = made.embed(scorer, front.inputs(cells).name, name="network_score")
     if guard:
-        made.apply("Max", score, _guard(made, guard, scaled), name="score")
-    made.apply("Greater", "score", made.constant(np.inf, "threshold"), name="detected")
-    return made.model(features_of(network), {"score": TensorProto.FLOAT, "detected": TensorProto.BOOL})
+        score = made.apply("Max", score, _guard(made, guard, scaled, cells))
+    if (ceiling := front.ceiling(cells)) is not None:
+        score = made.apply("Min", score, ceiling.name)
+    made.apply(
+        "Greater", made.apply("Identity", score, name="score"), made.constant(np.inf, "threshold"), name="detected"
+    )
+    return made.model(features, {"score": TensorProto.FLOAT, "detected": TensorProto.BOOL})

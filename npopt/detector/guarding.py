@@ -18,6 +18,7 @@ from npopt.measurement.fading import TOLERATED_FALL, ladder_db, ladder_scores, p
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario, energy
 from npopt.training.mlp.graph import as_graph
+from npopt.trials.detectors import classical_detector
 from npopt.trials.problem import Problem
 
 # Over the guard's own threshold. Below 0 dB the guard decides alone.
@@ -27,9 +28,7 @@ CROSSING_SHARE = 0.05
 # `calibrate` may meet noise whose power drifts, and may move the threshold either way.
 NOISE_GAINS_DB = (0.0, -10.0, 5.0)
 LOOSEST_PFA_FACTOR, THRESHOLDS = 30, 64
-# The guard is made for the SNR at which the optimal detector has this P_D, since the test SNR may be far off.
-WORKING_PD = 0.8
-# A guard that comes this near to that P_D is good enough.
+# A guard that comes this near to the optimal P_D is good enough.
 NEAR_PD = 0.1
 ROUGH_SAMPLES, ROUGH_PRECISION = 40_000, 0.1
 
@@ -38,13 +37,14 @@ def _length(z: Array) -> Array:
     return np.asarray(np.sqrt(energy(z.astype(np.float64))))
 
 
-def working_snr_db(problem: Problem) -> float:
-    found_db = problem.optimum.required_snr_db(WORKING_PD)
-    return problem.snr_db if found_db is None else found_db
-
-
 def _amplitudes(problem: Problem, bench: Bench) -> Iterator[tuple[Amplitude, Scorer]]:
     """The cheapest first."""
+    if problem.settings.has_front_end:
+        # The classical detectors share the network's invariance. Those that use half of the reference are never best.
+        kinds = [kind for kind in bench.scenario.classical_detectors if kind not in ("greatest-of", "smallest-of")]
+        for detector in (classical_detector(problem, kind) for kind in kinds):
+            yield detector, detector
+        return
     yield "energy", _length
     is_custom = problem.settings.scenario.kind == "custom"
     # Only a user's signal can take power away, and only a user's noise can be off centre.
@@ -58,8 +58,8 @@ def _amplitudes(problem: Problem, bench: Bench) -> Iterator[tuple[Amplitude, Sco
         yield (graph := as_graph(trained)), GraphScorer(graph)
 
 
-def choose_guard(problem: Problem, scenario: Scenario, network: Scorer, seed: int) -> Guard:
-    pfa, snr_db = problem.settings.operating_point.pfa, working_snr_db(problem)
+def choose_guard(problem: Problem, scenario: Scenario, network: Scorer, seed: int) -> Guard | None:
+    pfa, snr_db = problem.settings.operating_point.pfa, problem.working_snr_db
     bench, rivals = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples(), []
     for kind, amplitude in _amplitudes(problem, bench):
         reading = bench.measure(amplitude)
@@ -67,6 +67,8 @@ def choose_guard(problem: Problem, scenario: Scenario, network: Scorer, seed: in
             rivals.append((reading.pd.value, kind, amplitude, own))
             if reading.pd.value >= problem.optimum.pd(snr_db).value - NEAR_PD:
                 break
+    if not rivals:
+        return None
     _, kind, amplitude, own = max(rivals, key=lambda rival: rival[0])
 
     null = bench.measure(network).calibration.null

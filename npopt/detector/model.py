@@ -15,11 +15,13 @@ from pydantic import ValidationError
 from npopt.core.arrays import Array
 from npopt.core.errors import InputError
 from npopt.core.graphs import INPUT, GraphScorer
+from npopt.core.intervals import Estimate
 from npopt.core.progress import Progress
+from npopt.settings.scenario import PowerSettings
 from npopt.settings.stored import Stored
 from npopt.store.files import write_whole
 
-FORMAT = 2
+FORMAT = 3
 OFFSET, CENTRED = "input_offset", "centred_samples"
 
 Interval = tuple[float, float]
@@ -49,6 +51,7 @@ class Facts(Stored):
     scenario: dict[str, Any]
     parameters: dict[str, Any]
     network: str | None = None
+    classical: str | None = None
     features: int
     is_complex: bool
     feature_power: float
@@ -58,6 +61,7 @@ class Facts(Stored):
     threshold: float = math.inf
     measured_pfa: float | None = None
     measured_pfa_ci: Interval | None = None
+    pfa_with_interferers: dict[str, Estimate] | None = None
     pd: float | None = None
     pd_ci: Interval | None = None
     delta_pd: float | None = None
@@ -71,6 +75,23 @@ class Facts(Stored):
     calibrated_offset: tuple[float, ...] | None = None
     calibrated_traits: NoiseTraits | None = None
     zero_mean_noise: bool | None = None
+
+    @property
+    def is_cfar(self) -> bool:
+        return self.scenario.get("noise_power") == "unknown"
+
+    @property
+    def reference_cells(self) -> int:
+        return int(self.scenario.get("reference", 0))
+
+    @property
+    def cell_features(self) -> int:
+        return self.features // (1 + self.reference_cells)
+
+    def of_one_cell(self) -> "Facts":
+        """As they would be for the cell under test alone."""
+        scenario = {key: value for key, value in self.scenario.items() if key not in PowerSettings.model_fields}
+        return self.model_copy(update={"scenario": scenario, "features": self.cell_features})
 
 
 def checked_model_path(path: str | os.PathLike[str]) -> Path:
@@ -98,7 +119,9 @@ def _set_offset(graph: onnx.GraphProto, facts: Facts) -> None:
     for node in graph.node:
         node.input[:] = [first if name in (INPUT, CENTRED) else name for name in node.input]
     if parts := facts.calibrated_offset:
-        values = np.repeat(np.array(parts, np.float32), facts.features // len(parts))
+        values = np.tile(
+            np.repeat(np.array(parts, np.float32), facts.cell_features // len(parts)), 1 + facts.reference_cells
+        )
         graph.initializer.append(numpy_helper.from_array(values, OFFSET))
         graph.node.insert(0, helper.make_node("Sub", [INPUT, OFFSET], [CENTRED]))
 

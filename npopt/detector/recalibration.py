@@ -2,7 +2,9 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,21 +13,35 @@ from npopt.core.errors import InputError
 from npopt.core.intervals import Estimate, proportion
 from npopt.core.progress import Progress
 from npopt.core.seeds import generator
+from npopt.detector.cfar_run import CfarRun
 from npopt.detector.feeding import row_reader, row_shape, scenario_of
 from npopt.detector.level import Level, SetDetector
-from npopt.detector.model import FORMAT, Detector, checked_model_path, warn_if_fading
-from npopt.detector.offset import given_offset
+from npopt.detector.model import FORMAT, Detector, NoiseTraits, checked_model_path, warn_if_fading
+from npopt.detector.offset import Offset, given_offset, offset_of_noise
 from npopt.detector.outputs import Name, refuse_overwriting
-from npopt.detector.power import measure_noise
+from npopt.detector.power import measure_noise, row_powers
 from npopt.detector.reading import Reading
-from npopt.detector.threshold import refuse_too_few, safe_threshold
+from npopt.detector.threshold import SafeThreshold, refuse_too_few, safe_threshold
 from npopt.detector.traits import describe_noise
-from npopt.recordings import ReadOptions, open_recordings
+from npopt.recordings import ReadOptions, Recording, RowReader, open_recordings
 from npopt.scenarios.base import linear
+from npopt.scenarios.front_end import USUAL_GUARD_CELLS, around
 
 # P_D below this share of what it was is worth a warning.
 COLLAPSED_SHARE = 0.8
-_OUTDATED = dict.fromkeys(("measured_pfa", "measured_pfa_ci", "delta_pd", "delta_pd_ci", "guard_cost", "guard_cost_ci"))
+# A CFAR model's P_D is counted on so many values, against the power of at least so many neighbours.
+MOST_PD_VALUES, LOCAL_CELLS = 1 << 23, 128
+_OUTDATED = dict.fromkeys(
+    (
+        "measured_pfa",
+        "measured_pfa_ci",
+        "delta_pd",
+        "delta_pd_ci",
+        "guard_cost",
+        "guard_cost_ci",
+        "pfa_with_interferers",
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -82,21 +98,9 @@ def calibrate(
     facts, options = detector.facts, ReadOptions(format, variable, axis, channel)
     with open_recordings([(noise, options)], row_shape(facts), progress) as (recording,):
         refuse_overwriting({"--out": out}, recording.files)
-        reader = row_reader(recording, facts, progress)
-        survey, given = reader.survey(), None if offset is None else given_offset(offset, reader)
-        if len(survey) > 1 and (survey == survey[0]).all():
-            raise InputError(f"{recording.name} is constant: every row is the same, so it is not noise.")
-        centre, power, survey, rows = measure_noise(reader, facts, survey, given)
-        refuse_too_few(recording.name, rows, facts.pfa)
-        level = Level(centre, power.value)
-        detector = _at_level(detector, level, recording.name)
-        scores = (detector.score(each.values) for each in reader.rows("Scoring the noise"))
-        threshold = safe_threshold(recording.name, scores, rows, facts.pfa)
-    detector = detector.updated(threshold=threshold.value, calibration_rows=rows, npopt_format=FORMAT, **_OUTDATED)
-    ready = SetDetector(detector, level)
-    survey = ready.in_units(ready.centred(survey))
-    pd = _pd_in(survey, ready.unit, threshold.independent_rows)
-    measured = {"pd": pd and pd.value, "pd_ci": pd and pd.ci, "calibrated_traits": describe_noise(ready.unit, survey)}
+        fitted = (_scale_free if facts.is_cfar else _scaled)(detector, recording, offset, progress)
+    detector, reader, centre, feature_power, rows, threshold, pd, traits = fitted
+    measured = {"pd": pd and pd.value, "pd_ci": pd and pd.ci, "calibrated_traits": traits}
     detector.updated(**measured).save(out)
     if pd and facts.pd and pd.high < COLLAPSED_SHARE * facts.pd:
         progress.warn(f"P_D falls from {facts.pd:.3f} to {pd.value:.3f} in this noise. `npopt inspect` shows its kind.")
@@ -105,7 +109,7 @@ def calibrate(
         **vars(Reading.of(reader, centre)),
         rows=rows,
         independent_rows=threshold.independent_rows,
-        noise_power=level.feature_power * reader.parts,
+        noise_power=feature_power * reader.parts,
         threshold=threshold.value,
         pfa=facts.pfa,
         pfa_at_least=threshold.pfa_at_least,
@@ -117,6 +121,62 @@ def calibrate(
     )
 
 
+class _Fitted(NamedTuple):
+    detector: Detector
+    reader: RowReader
+    offset: Offset
+    feature_power: float
+    rows: int
+    threshold: SafeThreshold
+    pd: Estimate | None
+    traits: NoiseTraits | None
+
+
+def _with_threshold(detector: Detector, threshold: SafeThreshold, rows: int) -> Detector:
+    return detector.updated(threshold=threshold.value, calibration_rows=rows, npopt_format=FORMAT, **_OUTDATED)
+
+
+def _scaled(detector: Detector, recording: Recording, offset: complex | None, progress: Progress) -> _Fitted:
+    facts, reader = detector.facts, row_reader(recording, detector.facts, progress)
+    survey, given = reader.survey(), None if offset is None else given_offset(offset, reader)
+    if len(survey) > 1 and (survey == survey[0]).all():
+        raise InputError(f"{recording.name} is constant: every row is the same, so it is not noise.")
+    centre, power, survey, rows = measure_noise(reader, facts, survey, given)
+    refuse_too_few(recording.name, rows, facts.pfa)
+    level = Level(centre, power.value)
+    detector = _at_level(detector, level, recording.name)
+    scores = (detector.score(each.values) for each in reader.rows("Scoring the noise"))
+    threshold = safe_threshold(recording.name, scores, rows, facts.pfa)
+    ready = SetDetector(detector := _with_threshold(detector, threshold, rows), level)
+    survey = ready.in_units(ready.centred(survey))
+    pd = _pd_in(survey, np.ones((len(survey), 1)), ready.unit, threshold.independent_rows)
+    return _Fitted(detector, reader, centre, power.value, rows, threshold, pd, describe_noise(ready.unit, survey))
+
+
+def _scale_free(detector: Detector, recording: Recording, offset: complex | None, progress: Progress) -> _Fitted:
+    """The window is the one that `detect` would use by default. Nothing is held, since no alarm here is a signal."""
+    facts, cell = detector.facts, detector.facts.of_one_cell()
+    run = CfarRun(detector.updated(threshold=math.inf), recording, progress, offset)
+    if offset is None:
+        run.offset = offset_of_noise(run.survey, cell, row_reader(recording, cell, progress))
+    rows = sum(len(each.values) for each in run.reader.rows("Counting the noise"))
+    refuse_too_few(recording.name, rows, facts.pfa)
+    threshold = safe_threshold(recording.name, (scores for _, scores in run.scored("Scoring it")), rows, facts.pfa)
+    parts = tuple(run.offset.parts.tolist()) if run.offset.parts.any() else None
+    detector = _with_threshold(
+        detector.updated(calibrated_offset=parts, calibrated_feature_power=None), threshold, rows
+    )
+    cells, count = run.centred(run.survey[: MOST_PD_VALUES // facts.features]), facts.reference_cells
+    powers, pd, neighbours = row_powers(cells), None, max(count, LOCAL_CELLS)
+    if len(cells) > neighbours + 2 * USUAL_GUARD_CELLS:
+        near = partial(around, at := np.arange(len(cells)), 0 * at, 0 * at + len(cells), guard=USUAL_GUARD_CELLS)
+        noise = cells[np.column_stack([at, near(count=count)])].reshape(len(cells), -1)
+        # The signal is set against the noise's power nearby, which is all that such a detector can know.
+        units = np.sqrt(powers[near(count=neighbours)].mean(axis=1, keepdims=True) / facts.feature_power)
+        pd = _pd_in(noise, units, detector.updated(calibrated_offset=None), threshold.independent_rows)
+    return _Fitted(detector, run.reader, run.offset, float(powers.mean()), rows, threshold, pd, run.traits())
+
+
 def _at_level(detector: Detector, level: Level, name: str) -> Detector:
     """The detector with the noise's offset and scale in its graph."""
     offset, limits = level.offset, np.finfo(np.float32)
@@ -126,14 +186,15 @@ def _at_level(detector: Detector, level: Level, name: str) -> Detector:
     return detector.updated(calibrated_feature_power=level.feature_power, calibrated_offset=parts)
 
 
-def _pd_in(noise: Array, detector: Detector, independent_rows: int) -> Estimate | None:
-    """With the scenario's signal added to each row of this noise, in the scenario's units."""
-    scenario, rng = scenario_of(detector.facts), generator(0, "signal in recorded noise")
+def _pd_in(noise: Array, units: Array, detector: Detector, independent_rows: int) -> Estimate | None:
+    """With the scenario's signal added to each row of this noise. `units` is each row's unit of amplitude."""
+    scenario, rng = scenario_of(detector.facts.of_one_cell()), generator(0, "signal in recorded noise")
     if scenario is None:
         return None
     amplitude, hits = math.sqrt(linear(detector.facts.snr_db)), 0
     for piece in chunks(*noise.shape):
-        signal = amplitude * scenario.signal(piece.stop - piece.start, rng)
-        hits += int(detector.decide(detector.score(noise[piece] + signal)).sum())
+        rows = noise[piece].copy()
+        rows[:, : scenario.features] += amplitude * units[piece] * scenario.signal(len(rows), rng)
+        hits += int(detector.decide(detector.score(rows)).sum())
     worth = min(len(noise), independent_rows)
     return proportion(hits / len(noise) * worth, worth)

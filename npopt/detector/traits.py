@@ -13,7 +13,7 @@ from npopt.core.arrays import Array
 from npopt.core.intervals import proportion
 from npopt.core.seeds import generator
 from npopt.detector.feeding import scenario_of
-from npopt.detector.model import Detector, NoiseTraits
+from npopt.detector.model import Detector, Facts, NoiseTraits
 from npopt.detector.power import row_powers
 from npopt.scenarios.base import linear
 
@@ -97,3 +97,26 @@ def differences(detector: Detector, expected: NoiseTraits, rows: Array) -> list[
     if (shapes := _undetected_shapes(detector, rows)) is None:
         return faults or None
     return [fault for fault in (_shape_fault(*shapes, expected.shapes), *faults) if fault]
+
+
+def shapes_alone(cells: Array) -> NoiseTraits | None:
+    """Of undetected cells in any units, for a detector to which their power is nothing."""
+    cells = _sampled(cells).astype(float)
+    if (shapes := row_shapes(cells)).shape[1] < LEAST_ROWS:
+        return None
+    means, reaches = shapes.mean(axis=1), DEVIATIONS * shapes.std(axis=1) / math.sqrt(shapes.shape[1])
+    return NoiseTraits(
+        shapes=tuple(zip((means - reaches).tolist(), (means + reaches).tolist(), strict=True)), quiet_power=0
+    )
+
+
+def expected_shapes(cell: Facts) -> NoiseTraits | None:
+    if cell.calibration_rows is not None:
+        return cell.calibrated_traits
+    scenario, rows = scenario_of(cell), max(SAMPLED_VALUES // cell.features, SAMPLED_ROWS)
+    return shapes_alone(scenario.sample(rows, 0.0, generator(0, "expected noise"))) if scenario else None
+
+
+def shape_fault_between(found: NoiseTraits, expected: NoiseTraits) -> str | None:
+    lows, highs = np.array(found.shapes).T
+    return _shape_fault((lows + highs) / 2, (highs - lows) / 2, expected.shapes)

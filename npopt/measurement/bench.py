@@ -50,6 +50,12 @@ def optimal_scorer(scenario: Scenario, snr_db: float) -> Scorer:
     return score
 
 
+def optimal_pd(bench: "Bench") -> Estimate:
+    if form := bench.scenario.closed_form(bench.pfa):
+        return Estimate.exact(float(form.pd(linear(bench.snr_db))))
+    return bench.measure(optimal_scorer(bench.scenario, bench.snr_db)).pd
+
+
 def h1_pieces(scenario: Scenario, snr_db: float, rows: int, rng: np.random.Generator) -> Iterator[Array]:
     snr = float(linear(snr_db))
     for piece in chunks(rows, scenario.features):
@@ -74,6 +80,13 @@ class Bench:
         self.budget_rows = min(BUDGET_VALUES // scenario.features, BUDGET_ROWS)
         self.population = min(POPULATION_VALUES // scenario.features, POPULATION)
         self._kept: tuple[list[tuple[Array, Array]], list[Array]] | None = None
+
+    def on(self, scenario: Scenario) -> "Bench":
+        return Bench(scenario, self.pfa, self.snr_db, 2 * self.rows, self.precision, self.seed)
+
+    def at(self, pfa: float | None = None, snr_db: float | None = None) -> "Bench":
+        snr_db = self.snr_db if snr_db is None else snr_db
+        return Bench(self.scenario, pfa or self.pfa, snr_db, 2 * self.rows, self.precision, self.seed)
 
     @cached_property
     def walk(self) -> Walk:

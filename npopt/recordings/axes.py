@@ -34,14 +34,16 @@ def _from_fields(variable: Variable, fields: tuple[str, str]) -> Variable:
     return Variable((*variable.shape, 2), variable.dtype, take)
 
 
-def _from_halves(variable: Variable) -> Variable:
-    half = variable.shape[-1] // 2
+def _from_halves(variable: Variable, features: int) -> Variable:
+    """Each run of `features` values in a line is real parts, then imaginary parts."""
+    width = variable.shape[-1]
 
     def take(box: Box) -> Array:
-        values = variable.take((*box[:-2], slice(0, 2 * half)))
-        return np.stack([values[..., :half], values[..., half:]], axis=-1)[..., box[-2], :]
+        values = variable.take((*box[:-2], slice(0, width)))
+        pairs = values.reshape(*values.shape[:-1], -1, 2, features // 2).swapaxes(-1, -2)
+        return pairs.reshape(*values.shape[:-1], -1, 2)[..., box[-2], :]
 
-    return Variable((*variable.shape[:-1], half, 2), variable.dtype, take)
+    return Variable((*variable.shape[:-1], width // 2, 2), variable.dtype, take)
 
 
 def _with_parts_last(variable: Variable, request: Request) -> tuple[Variable, str] | None:
@@ -52,8 +54,14 @@ def _with_parts_last(variable: Variable, request: Request) -> tuple[Variable, st
     if variable.dtype.kind == "c":
         return None
     time_is_last = axis in (-1, len(shape) - 1)
-    if row and row.features == shape[-1] and (time_is_last or (axis is None and channel is None)):
-        return (_from_halves(variable), ", real parts and then imaginary parts") if row.is_complex else None
+    if (
+        row
+        and shape[-1] in (row.features, row.features * row.cells)
+        and (time_is_last or (axis is None and channel is None))
+    ):
+        return (
+            (_from_halves(variable, row.features), ", real parts and then imaginary parts") if row.is_complex else None
+        )
     is_two_channels = len(shape) == 2 and channel is not None
     if len(shape) > 1 and shape[-1] == 2 and not time_is_last and not is_two_channels:
         return variable, ", I and Q along the last axis"
@@ -80,7 +88,7 @@ def _usual_axis(request: Request, shape: tuple[int, ...], is_complex: bool, by_c
         return longest
     if not width:
         return longest if by_columns else last
-    if shape[last] == width:
+    if request.row and shape[last] in (width, width * request.row.cells):
         return last
     is_transposed = any(shape[axis] == width for axis in axes)
     if (by_columns or longest == last) and shape[longest] >= 2 * width and not is_transposed:

@@ -31,10 +31,14 @@ class ReadOptions:
 
 
 class RowShape(NamedTuple):
-    """The rows that the samples are meant for, which settles how a table of just that width is read."""
+    """The rows that the samples are meant for, which settles how a table of just that width is read.
+
+    A table may also have `cells` of them side by side in each line.
+    """
 
     features: int
     is_complex: bool
+    cells: int = 1
 
     def samples(self, is_complex: bool) -> int:
         return self.features // 2 if is_complex else self.features

@@ -85,7 +85,7 @@ def _maps(search: Searched, surrogate: Surrogate, panels: list[Panel]) -> None:
         axes.grid(visible=False)
 
     if search.has_theory:
-        predicted = log10_sensitivity(search.problem.optimum, tsnr_db, p_h1, pick.span)
+        predicted = log10_sensitivity(search.problem.optimum_at(pick), tsnr_db, p_h1, pick.span)
         floor = min(predicted[np.isfinite(predicted)], default=0.0)
         paint(panels[0], ANALYTIC, predicted, np.linspace(floor, floor + 6, 13), extend="max")
     measured = np.maximum(surrogate.delta_pd(unit), 0.001).reshape(tsnr_db.shape)
@@ -100,7 +100,8 @@ def _importances(search: Searched, surrogate: Surrogate, panels: list[Panel]) ->
 
     def analytic(unit: Array) -> Array:
         points = [from_unit(space, dict(zip(names, row, strict=True))) for row in unit]
-        return log10_sensitivity(search.problem.optimum, *np.array([(p.tsnr_db, p.p_h1, p.span) for p in points]).T)
+        optimum = search.problem.optimum_at(search.picks["measured"].point)
+        return log10_sensitivity(optimum, *np.array([(p.tsnr_db, p.p_h1, p.span) for p in points]).T)
 
     if search.has_theory:
         predicted = total_effects(analytic, len(names))

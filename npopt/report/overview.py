@@ -6,11 +6,13 @@ from npopt.report.drawing import PANEL_WIDTH_IN, POINTS_PER_INCH, Drawn, draw
 from npopt.report.search_figures import Searched, search_charts
 from npopt.report.templates import fill
 
+OVERVIEW_CHARTS = ("pareto", "objectives", "sweep")
+
 
 def overview(figures: Sequence[Drawn]) -> bytes:
     """One objective against the other and each against the first parameter; or a sweep's figure."""
     named = {figure.chart.name: figure for figure in figures}
-    shown = [named[name] for name in ("pareto", "objectives", "sweep") if name in named]
+    shown = [named[name] for name in OVERVIEW_CHARTS if name in named]
     pictures = [
         picture
         for figure in shown

@@ -8,7 +8,7 @@ from typing import Any
 from npopt.report import wording
 from npopt.report.drawing import Chart, draw
 from npopt.report.model_figures import model_charts
-from npopt.report.overview import overview
+from npopt.report.overview import OVERVIEW_CHARTS, overview
 from npopt.report.pick_figures import pick_charts
 from npopt.report.search_figures import Searched, search_charts
 from npopt.report.sweep_figure import sweep_chart
@@ -26,8 +26,9 @@ def render_cell(job: tuple[Problem, StudyResult], _device: str) -> Rendered:
     problem, result = job
     if result.failed:
         return _render("failed.html", [], _portable(result), name=result.settings.name, result=result)
-    search = Searched(problem, result.trials, result.findings.picks)
-    charts = [*search_charts(search), *model_charts(search), *pick_charts(problem, result)]
+    search = Searched(problem, result.full_trials, result.findings.picks)
+    charts = [] if result.settings.is_one_point else [*search_charts(search), *model_charts(search)]
+    charts += pick_charts(problem, result)
     context = {"result": result, "problem": problem, "settings": shown_settings(result.settings), **_detector(result)}
     return _render("cell.html", charts, _portable(result), name=result.settings.name, **context)
 
@@ -65,6 +66,6 @@ def _render(template: str, charts: Iterable[Chart], summary: object, **context: 
     files = {"findings.json": json.dumps(summary, indent=2).encode()}
     for figure in figures:
         files |= figure.files
-    if figures:
+    if any(figure.chart.name in OVERVIEW_CHARTS for figure in figures):
         files[OVERVIEW] = overview(figures)
     return fill(template, figures=figures, **context), files

@@ -3,20 +3,27 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from npopt.report import wording
 from npopt.report.drawing import Chart, Panel
-from npopt.report.style import GUIDE, ROLES, error_bars, loss_axis, named_rows, rescale
+from npopt.report.style import GUIDE, OTHER_COLOURS, ROLES, error_bars, loss_axis, named_rows, rescale
 from npopt.settings.space import Point
 from npopt.study.narrative import PICK_NAMES
 from npopt.study.result import StudyResult
 from npopt.trials.problem import Problem
+from npopt.trials.robustness import EDGE_DB
 
 # Just past the last of the finely spaced SNRs.
 NEAR_DB = 8.5
+_NOISES = (
+    ("pfa_by_noise_error_db", "No interferers", "Noise power above the assumed (dB)"),
+    ("pfa_among_interferers", "Among interferers", "Noise power above the assumed (dB)"),
+    ("pfa_at_edge", "At a clutter edge", "Reference cells past the edge"),
+)
 _BANDS = "Bands are 95% intervals, and may be thinner than the line."
 
 
@@ -27,9 +34,11 @@ def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
         "The final stage, network by network",
         f"ΔP_D of each network at the {len(points)} points of the final stage, with medians and intervals",
         f"Each dot is one network, collapsed ones included, at each of the final stage's {len(points)} points. Black "
-        "bars are medians with their 95% intervals. Only the measured pick is advice; the others are its rivals.",
+        "bars are medians with their 95% intervals."
+        + " Only the measured pick is advice; the others are its rivals."
+        * (len(points) > 1),
         partial(_seeds, result),
-        columns=2,
+        columns=min(len(points), 2),
         height_in=1 + 0.4 * math.ceil(len(points) / 2),
         left_in=0.2,
     )
@@ -46,13 +55,18 @@ def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
         partial(_detection, problem, result, near_db),
         columns=2 + has_strong,
     )
-    yield Chart(
-        "noise-power",
-        "If the noise power is wrong",
-        "Curves of the true P_FA against the error in the noise power, for the picks and the classical detector",
-        f"The true P_FA when the noise is stronger or weaker than the threshold was set for. {_BANDS}",
-        partial(_noise_power, result),
-    )
+    measured = result.confirmation.curves.get("measured") or result.confirmation.curves["classical"]
+    if views := [view for view in _NOISES if getattr(measured, view[0])]:
+        both = " An exported threshold is raised until it holds with interferers and without." * (len(views) > 1)
+        edge = f" At the edge, some reference cells are {EDGE_DB} dB quieter than the rest." * (len(views) > 1)
+        yield Chart(
+            "noise-power",
+            "If the noise power is wrong",
+            "Curves of the true P_FA against the error in the noise power, for the picks and the classical detector",
+            f"The true P_FA when the noise is not what the threshold was set for.{edge}{both} {_BANDS}",
+            partial(_noise_power, result, views),
+            columns=len(views),
+        )
 
 
 def _final_points(result: StudyResult) -> list[list[str]]:
@@ -67,7 +81,7 @@ def _seeds(result: StudyResult, panels: list[Panel]) -> None:
     points, picks = _final_points(result), result.findings.picks
     half = math.ceil(len(points) / 2)
     ends = [end for pick in picks.values() for end in (*pick.seed_delta_pds, *pick.delta_pd)]
-    for panel, part in zip(panels, (points[:half], points[half:]), strict=True):
+    for panel, part in zip(panels, (points[:half], points[half:]), strict=False):
         names = []
         for row, roles in enumerate(part):
             pick, colour = picks[roles[0]], ROLES.get(roles[0], {"color": "#777777"})["color"]
@@ -86,11 +100,11 @@ def _seeds(result: StudyResult, panels: list[Panel]) -> None:
 
 def plot_curves(panel: Panel, result: StudyResult, field: str, x_name: str, y_name: str, up_to: float = np.inf) -> None:
     """One field of `Curves`, for every detector that has it."""
+    names, colours = result.detector_names, cycle(OTHER_COLOURS)
     for role, curves in result.confirmation.curves.items():
+        style: dict[str, Any] = (ROLES.get(role) or {"color": next(colours), "marker": "."}) | {"label": names[role]}
         if points := [(x, estimate) for x, estimate in getattr(curves, field) if x <= up_to]:
             x, value, low, high = np.array([(x, *estimate) for x, estimate in points]).T
-            named = {"label": result.confirmation.classical_name.capitalize()} if role == "classical" else {}
-            style: dict[str, Any] = ROLES[role] | named
             panel.axes.plot(x, value, markersize=2.5, mfc="none", mew=0.6, lw=1, **style)
             panel.axes.fill_between(x, low, high, color=style["color"], alpha=0.25, lw=0)
             panel.hover(x, value, [f"{style['label']}\n{x_name}: {at:.3g}\n{y_name}: {y:.3g}" for at, y in points])
@@ -110,9 +124,10 @@ def _detection(problem: Problem, result: StudyResult, near_db: float, panels: li
         panel.axes.set(title=title, ylim=(-0.02, 1.02))
 
 
-def _noise_power(result: StudyResult, panels: list[Panel]) -> None:
-    (panel,), pfa = panels, result.settings.operating_point.pfa
-    plot_curves(panel, result, "pfa_by_noise_error_db", "Noise power above the assumed (dB)", "True P_FA")
-    panel.axes.axhline(pfa, **GUIDE)
-    rescale(panel.axes, "y", "log")
-    panel.axes.set_ylim(bottom=pfa / 1e4)
+def _noise_power(result: StudyResult, views: list[tuple[str, str, str]], panels: list[Panel]) -> None:
+    pfa = result.settings.operating_point.pfa
+    for panel, (field, title, x_name) in zip(panels, views, strict=True):
+        plot_curves(panel, result, field, x_name, "True P_FA")
+        panel.axes.axhline(pfa, **GUIDE)
+        rescale(panel.axes, "y", "log")
+        panel.axes.set(title=title * (len(views) > 1), ylim=(pfa / 1e4, None))

@@ -36,7 +36,7 @@ Coordinate = Callable[[Trial | Pick], float | None]
 
 @dataclass(frozen=True)
 class Searched:
-    """A search as far as it has come. It has picks once it is confirmed."""
+    """A search as far as it has come. It has picks once it is confirmed. Pruned trials are left out."""
 
     problem: Problem
     trials: Sequence[Trial]
@@ -58,11 +58,14 @@ def search_charts(search: Searched) -> Iterator[Chart]:
     names, count = search.parameters, len(search.trials)
     against = ", ".join(PARAMETER_LABELS[name] for name in names)
     line = " The line is the analytic objective with them held at the textbook point." * search.has_theory
+    pilots = " Trials that stopped after their pilots are in the table alone." * bool(
+        search.problem.settings.search.pilot
+    )
     yield Chart(
         "objectives",
         "Every trial, parameter by parameter",
         f"Scatter plots of {'both objectives' if search.has_theory else 'ΔP_D'} of {count} trials against {against}",
-        f"Lower is better. In each panel the other parameters vary from trial to trial.{line} {_PICKS}",
+        f"Lower is better. In each panel the other parameters vary from trial to trial.{line}{pilots} {_PICKS}",
         partial(_objectives, search),
         columns=len(names),
         rows=1 + search.has_theory,
@@ -128,7 +131,7 @@ def _objectives(search: Searched, panels: list[Panel]) -> None:
             x = [coordinate(trial.point, name) for trial in search.trials]
             line = np.union1d(np.linspace(min(x), max(x), 400), x)
             held: dict[str, Any] = {key: coordinate(textbook.point, key) for key in ("tsnr_db", "p_h1", "span")}
-            predicted = log10_sensitivity(search.problem.optimum, **held | {name: line})
+            predicted = log10_sensitivity(search.problem.optimum_at(textbook.point), **held | {name: line})
             panel.axes.plot(line, predicted, color=ROLES["textbook"]["color"], lw=1)
         _analytic_axis(panel, "y", search)
         parameter_axis(panel.axes, "x", name)

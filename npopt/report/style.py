@@ -18,7 +18,11 @@ ROLES: dict[str, dict[str, Any]] = {
     },
     "classical": {"color": "#CC79A7", "marker": "^", "label": "Classical detector"},
     "optimal": {"color": "#222222", "marker": "", "label": "Optimal detector"},
+    "known-power": {"color": "#222222", "marker": "", "ls": "--"},
+    "fixed-threshold": {"color": "#888888", "marker": "", "ls": "--"},
 }
+# For the classical detectors that are not the best, in turn.
+OTHER_COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#8C6D31", "#7B68AE", "#A0A000")
 LONGEST_ROW_NAME = 48
 GUIDE: dict[str, Any] = {"color": "#888888", "lw": 0.8, "ls": ":"}
 ANALYTIC, MEASURED = "Predicted: log₁₀ |∂P_FA/∂η_net|", "Measured: ΔP_D"

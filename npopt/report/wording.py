@@ -6,6 +6,7 @@ from npopt.settings.messages import shown
 from npopt.settings.reading import shown_settings
 from npopt.settings.study import Settings
 from npopt.study.narrative import PICK_NAMES, describe_point
+from npopt.study.result import StudyResult
 from npopt.study.verdict import COLLAPSE_DEVIATIONS, COLLAPSE_GAP, Pick
 from npopt.trials.results import Trial
 
@@ -25,6 +26,7 @@ _ONLY_WITH = {
 }
 _ROLE_NAMES = PICK_NAMES | {
     "ridge": "On the ridge",
+    "pilot": "Pilots' pick",
     "profile": "Pick, other TSNR",
     "best-tsnr": "Textbook, other TSNR",
     "fewer-h1": "Textbook, fewer H1",
@@ -58,10 +60,29 @@ GLOSSARY = {
 }
 
 
+def glossary(result: StudyResult) -> dict[str, str]:
+    """The terms that this study's report uses."""
+    terms = GLOSSARY | {
+        "ΔP_D": GLOSSARY["ΔP_D"].replace(
+            "optimal (Neyman-Pearson) detector", yardstick(result, "optimal (Neyman-Pearson) detector")
+        )
+    }
+    if result.settings.is_one_point:
+        return {term: terms[term] for term in ("TSNR, P(H1), targets", "ΔP_D", "Collapsed")}
+    pilot = "A short run at a trial's settings. Only promising trials go on to a full one; the others are pruned."
+    return terms | ({"Pilot": pilot} if result.settings.search.pilot else {})
+
+
+def yardstick(result: StudyResult, usual: str = "optimal detector") -> str:
+    """What ΔP_D is taken against."""
+    return usual if result.settings.scenario.noise_power == "known" else "best scale-invariant test"
+
+
 def scenario(settings: Settings) -> str:
     keys = {key.partition(".")[2]: v for key, v in shown_settings(settings).items() if key.startswith("scenario.")}
     kind = keys.pop("kind")
     idle = {key for key, (other, value) in _ONLY_WITH.items() if keys.get(other, value) != value}
+    idle |= set() if keys.get("interferer_probability") else {"interferer_probability", "interferer_ratio_db"}
     listed = ", ".join(f"{key} = {shown(value)}" for key, value in keys.items() if key not in idle)
     return f"{_SCENARIOS.get(kind, kind.capitalize())} ({listed})"
 

@@ -42,7 +42,8 @@ def build_scenario(settings: ScenarioSettings) -> Scenario:
     cell = Gaussian(1, complex=True) if is_gaussian else build_scenario(settings.of_one_cell())
     if (features := cell.features * (1 + settings.reference)) > MAX_FEATURES:
         raise InputError(
-            f"scenario.reference = {settings.reference} makes rows of {features:_} values; lower it to fit {MAX_FEATURES:_}."
+            f"scenario.reference = {settings.reference} makes rows of {features:_} values; "
+            f"lower it to fit {MAX_FEATURES:_}."
         )
     interferers = Interferers(settings.interferer_probability, float(linear(settings.interferer_ratio_db)))
     scenario = unknown_power(cell, settings.reference, interferers)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from npopt.core.arrays import Array
 from npopt.core.seeds import normals
+from npopt.scenarios.classical import Classical, FixedThreshold
 from npopt.scenarios.closed_forms import ClosedForm
 from npopt.scenarios.front_end import FrontEnd
 from npopt.scenarios.statistics import Statistic
@@ -28,12 +29,29 @@ class Scenario(ABC):
     is_complex = False
     """Whether the features are the real parts of complex samples, followed by their imaginary parts."""
     classical_name = "energy detector"
+    adds_signal = False
+    """Whether an observation is noise + √snr · signal, which lets every trial of a stack share its draws."""
     statistic = Statistic()
     """What the classical CFAR detectors make of a cell."""
 
     @cached_property
     def front_end(self) -> FrontEnd:
         return FrontEnd(self.features)
+
+    @property
+    def cell(self) -> "Scenario":
+        """The problem of the cell under test, whose features start the row."""
+        return self
+
+    @cached_property
+    def classical_detectors(self) -> dict[str, list[Classical]]:
+        """Those that can be exported: each kind, in its variants."""
+        kind = self.classical_name.replace(" ", "-")
+        return {kind: [FixedThreshold(kind, self.classical_name, self.front_end, self.statistic)]}
+
+    def signal(self, rows: int, rng: np.random.Generator) -> Array:
+        """The signal at an SNR of 1, where `adds_signal`."""
+        raise NotImplementedError
 
     @abstractmethod
     def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
@@ -56,12 +74,12 @@ class Scenario(ABC):
 
 
 class AdditiveScenario(Scenario):
-    """An observation is noise + √snr · signal, and the noise is a known function of standard normals.
+    """It adds its signal, and its noise is a known function of standard normals.
 
-    The first lets every trial of a stack share its draws. The second lets rare false alarms be explored
-    at a cost that does not depend on the shape of the noise.
+    That lets rare false alarms be explored at a cost that does not depend on the shape of the noise.
     """
 
+    adds_signal = True
     latent_features: int
 
     @abstractmethod

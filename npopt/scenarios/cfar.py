@@ -1,72 +1,65 @@
-"""The classical detectors that hold their P_FA in noise of any power."""
+"""The classical detectors that hold their P_FA in noise of any power. Each score is an amplitude."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
-from npopt.core.arrays import Array, chunks
-from npopt.scenarios.front_end import LEAST_RATIO, Cells, Normalising, Values, length
+from npopt.scenarios.classical import Classical
+from npopt.scenarios.front_end import LEAST_RATIO, Cells, FrontEnd, Normalising, Values, length
 from npopt.scenarios.statistics import Statistic
 
-Kind = Literal["cell-averaging", "greatest-of", "smallest-of", "ordered-statistic", "normalised-matched-filter"]
+NORMALISED = "normalised-matched-filter"
+# The best rank is sought among this many, from the middle up. Neighbours differ by hundredths of a dB.
+MOST_RANKS = 12
 
 
-@dataclass(frozen=True)
-class Cfar:
-    """A cell's `statistic` over an estimate of the noise's level, as an amplitude. `rank` counts from the quietest."""
+@dataclass(frozen=True, eq=False)
+class Cfar(Classical):
+    """A cell's `statistic` over the level of its reference cells. `rank` counts from the quietest."""
 
-    kind: Kind
     front_end: Normalising
-    statistic: Callable[[Values], Values]
+    statistic: Statistic
     rank: int = 0
 
-    @property
-    def name(self) -> str:
-        if self.kind == "ordered-statistic":
-            return f"ordered-statistic CFAR of rank {self.rank} in {self.front_end.reference_cells}"
-        if self.kind != "normalised-matched-filter":
-            return f"{self.kind} CFAR"
-        filters = self.statistic.filters if isinstance(self.statistic, Statistic) else None
-        return "normalised filter bank" if filters is not None and filters.shape[1] > 2 else "normalised matched filter"
-
     def _level(self, lengths: Values) -> Values:
-        if self.kind == "ordered-statistic":
+        if self.rank:
             return np.sort(lengths, axis=1)[:, self.rank - 1 : self.rank]
         half = lengths.shape[1] // 2
         sides = [lengths] if self.kind == "cell-averaging" else [lengths[:, :half], lengths[:, half:]]
-        first, *others = (length(side) * side.shape[1] ** -0.5 for side in sides)
-        if not others:
-            return first
-        return (
-            np.maximum(first, others[0]) if self.kind == "greatest-of" else -1 * np.maximum(-1 * first, -1 * others[0])
-        )
+        levels = [length(side) * side.shape[1] ** -0.5 for side in sides]
+        return levels[0] if len(sides) == 1 else (np.maximum if self.kind == "greatest-of" else np.minimum)(*levels)
 
     def of(self, cells: Cells) -> Values:
-        """[rows]."""
-        front = self.front_end
-        if self.kind == "normalised-matched-filter":
-            cosine = self.statistic(front.over(cells.tested, front.length(cells.tested))) * front.cell_features**-0.5
-            # The cotangent orders rows as the cosine does, and keeps growing with the signal.
-            return (cosine / np.sqrt(np.maximum(1 - cosine * cosine, LEAST_RATIO))).reshape(-1)
         assert cells.reference
-        return self.statistic(front.over(cells.tested, self._level(cells.reference.lengths))).reshape(-1)
-
-    def __call__(self, z: Array) -> Array:
-        z = z.astype(np.float32, copy=False)
-        return np.concatenate([self.of(self.front_end.cells(z[piece])) for piece in chunks(*z.shape)])
+        return self.statistic(self.front_end.over(cells.tested, self._level(cells.reference.lengths))).reshape(-1)
 
 
-def kinds_that_apply(front_end: Normalising, statistic: Statistic) -> list[Kind]:
-    count, filters = front_end.reference_cells, statistic.filters
-    # The matched filter needs some dimension of the cell that the signal leaves free.
-    spare = filters is not None and front_end.cell_features > (1 if statistic.is_coherent else 2)
-    applies: dict[Kind, bool] = {
-        "cell-averaging": count > 0,
-        "greatest-of": count > 1,
-        "smallest-of": count > 1,
-        "ordered-statistic": count > 1,
-        "normalised-matched-filter": spare,
-    }
-    return [kind for kind, does in applies.items() if does]
+@dataclass(frozen=True, eq=False)
+class NormalisedFilter(Classical):
+    """The cotangent of the angle between cell and signal. It orders cells as the cosine does, but has no ceiling."""
+
+    statistic: Statistic
+
+    def of(self, cells: Cells) -> Values:
+        cosine = self.statistic(self.statistic.direction(cells.tested))
+        return (cosine / np.sqrt(np.maximum(1 - cosine * cosine, LEAST_RATIO))).reshape(-1)
+
+
+def normalised_filters(front_end: FrontEnd, statistic: Statistic) -> dict[str, list[Classical]]:
+    """It needs a signal of known form, and some dimension of the cell that the signal leaves free."""
+    if statistic.filters is None or front_end.cell_features <= (1 if statistic.is_coherent else 2):
+        return {}
+    name = "normalised filter bank" if statistic.filters.shape[1] > 2 else "normalised matched filter"
+    return {NORMALISED: [NormalisedFilter(NORMALISED, name, front_end, statistic)]}
+
+
+def cfar_detectors(front_end: Normalising, statistic: Statistic) -> dict[str, list[Classical]]:
+    """Each kind that applies, in every variant."""
+    count, found = front_end.reference_cells, dict[str, list[Classical]]()
+    for kind, fewest_cells in (("cell-averaging", 1), ("greatest-of", 2), ("smallest-of", 2)):
+        if count >= fewest_cells:
+            found[kind] = [Cfar(kind, f"{kind} CFAR", front_end, statistic)]
+    if count > 1:
+        kind, ranks = "ordered-statistic", np.unique(np.linspace(count // 2, count, MOST_RANKS).round().astype(int))
+        found[kind] = [Cfar(kind, f"{kind} CFAR of rank {k}", front_end, statistic, k) for k in ranks.tolist()]
+    return found | normalised_filters(front_end, statistic)

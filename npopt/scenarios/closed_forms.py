@@ -100,7 +100,7 @@ class RatioDetector:
 class StudentDetector:
     """The t test: a known signal in Gaussian noise of unknown power, in this many real `dimensions`.
 
-    With r the cosine between the row and the signal, d² = gain × snr and x a chi variable, Λ = exp(−d²/2) E[exp(d·r·x)].
+    With r the cosine between row and signal, d² = gain × snr and x a chi variable, Λ = exp(−d²/2) E[exp(d·r·x)].
     """
 
     dimensions: int

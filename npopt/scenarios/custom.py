@@ -31,6 +31,7 @@ class UserScenario(Scenario):
         self.features, self.is_complex = int(model.features), bool(getattr(model, "is_complex", False))
         if hasattr(model, "classical_score"):
             self.classical_name = str(getattr(model, "classical_name", "classical detector"))
+            self.classical_detectors = {}
 
     def _call(self, method: str, shape: tuple[int, ...], *arguments: Any) -> Array:
         at = "" if method == "classical_score" else f", at snr = {arguments[1]:g} (linear, not dB),"

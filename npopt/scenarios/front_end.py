@@ -4,6 +4,7 @@ They keep to the NumPy that `core.tracing` allows, so one formula serves trainin
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,25 @@ LEAST_RATIO = 1e-6
 # A dead row scores this. Equal lengths agree to this share after rounding.
 DEAD_SCORE, ROUNDING = -1e9, 1e-5
 _NO_CEILING = 3e38
+# Cells on each side of the one under test that are no part of its reference, since a signal may spill into them.
+USUAL_GUARD_CELLS = 2
+# The names at which a graph can be cut.
+TESTED, REFERENCE_SAMPLES, REFERENCE_LENGTHS = "tested_cell", "reference_samples", "reference_lengths"
+CELLS, CELL_LENGTHS = "reference_cells", "reference_cell_lengths"
+
+Mark = Callable[[Values, str], Values]
+
+
+def _unmarked(values: Values, _name: str) -> Values:
+    return values
+
+
+def around(tested: Array, starts: Array, ends: Array, count: int, guard: int) -> Array:
+    """[rows, count]: the positions of each cell's reference, half on each side unless an end is too near."""
+    after = np.maximum(ends - 1 - tested - guard, 0)
+    before = np.minimum(np.maximum(count // 2, count - after), np.maximum(tested - starts - guard, 0))
+    steps = np.arange(count) - before[:, None]
+    return np.asarray(tested[:, None] + steps + np.where(steps < 0, -guard, guard + 1))
 
 
 def total(x: Values) -> Values:
@@ -55,7 +75,7 @@ class FrontEnd:
     def __init__(self, cell_features: int) -> None:
         self.cell_features = self.features = cell_features
 
-    def cells(self, z: Values) -> Cells:
+    def cells(self, z: Values, mark: Mark = _unmarked) -> Cells:
         return Cells(z)
 
     def context(self, reference: Reference | None) -> Any:
@@ -110,21 +130,19 @@ class Normalising(FrontEnd):
         super().__init__(cell_features)
         self.reference_cells, self._parts = reference_cells, 1 + is_complex
         self.whitener = None if whitener is None else whitener.astype(np.float32)
-        self._is_robust, self._keeps_lengths, self.keeps_samples = among_interferers, keeps_lengths, keeps_samples
+        self._is_robust, self._keeps_lengths, self._keeps_samples = among_interferers, keeps_lengths, keeps_samples
         self.features += among_interferers + reference_cells * (keeps_lengths + cell_features * keeps_samples)
 
     def length(self, cells: Values) -> Values:
         return length(cells, self.whitener)
 
-    def reference(self, samples: Values) -> Reference:
-        return Reference(
-            self.length(samples.reshape(-1, self.cell_features)).reshape(-1, self.reference_cells), samples
-        )
-
-    def cells(self, z: Values) -> Cells:
+    def cells(self, z: Values, mark: Mark = _unmarked) -> Cells:
         if not self.reference_cells:
             return Cells(z)
-        return Cells(z[:, : self.cell_features], self.reference(z[:, self.cell_features :]))
+        samples = mark(z[:, self.cell_features :], REFERENCE_SAMPLES)
+        lengths = mark(self.length(mark(samples.reshape(-1, self.cell_features), CELLS)), CELL_LENGTHS)
+        reference = Reference(mark(lengths.reshape(-1, self.reference_cells), REFERENCE_LENGTHS), samples)
+        return Cells(mark(z[:, : self.cell_features], TESTED), reference)
 
     def over(self, tested: Values, level: Values) -> Values:
         """The cell in units in which a cell as long as `level` has unit power a feature."""
@@ -143,7 +161,7 @@ class Normalising(FrontEnd):
             level = length(reference.lengths) * count**-0.5 + TINY
         if ordered is not None:
             others.append(np.log(ordered / level + LEAST_RATIO))
-        if self.keeps_samples:
+        if self._keeps_samples:
             others.append(reference.samples / (level * self.cell_features**-0.5))
         return level, others
 

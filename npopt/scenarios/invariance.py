@@ -15,7 +15,7 @@ from npopt.scenarios.base import Scenario
 Ray = Callable[[Array, Array], Array]
 """From the numbers of some rows and a factor for each, to the log densities of their cells so scaled: [rows, cells]."""
 
-# In deviations of the peak. The trapezoid rule then errs by exp(−2π² / STEP²) = 1e-5, as the terms that are left out do.
+# In deviations of the peak. The trapezoid rule then errs by exp(−2π² / STEP²) = 1e-5, as do the terms left out.
 STEP, NEGLIGIBLE = 1.3, 11.5
 MOST_NEWTON_STEPS, MOST_NODES = 12, 60
 
@@ -83,7 +83,7 @@ def log_direction_density(log_density: Callable[[Array, Array], Array], rows: in
 def log_density_over_two_peaks(
     log_density: Callable[[Array, Array], Array], rows: int, features: int, gap: float
 ) -> Array:
-    """The same, where a second peak may lie at t = `gap`. A sigmoid as soft as one step shares the line between them."""
+    """The same, where a second peak may lie at t = `gap`. A sigmoid as soft as one step shares the line out."""
 
     def side(start: float, sign: int) -> Array:
         def own(some: Array, factors: Array) -> Array:

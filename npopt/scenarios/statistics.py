@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from npopt.core.arrays import Array
-from npopt.scenarios.front_end import Values, total
+from npopt.scenarios.front_end import TINY, Values, length, total
 
 
 def as_real(matrix: Array) -> Array:
@@ -47,6 +47,10 @@ class Statistic(NamedTuple):
     def correlator(cls, waveform: Array, whitener: Array | None = None) -> "Statistic":
         whitened = waveform if whitener is None else waveform @ whitener
         return cls(whitener, (whitened / np.linalg.norm(whitened))[:, None], is_coherent=True)
+
+    def direction(self, cell: Values) -> Values:
+        """The cell, scaled so that its whitened length is 1."""
+        return cell / (length(cell, None if self.whitener is None else self.whitener.astype(np.float32)) + TINY)
 
     def __call__(self, cell: Values) -> Values:
         """[rows, 1], for cells of a moderate scale."""

@@ -13,9 +13,9 @@ from scipy import special
 
 from npopt.core.arrays import Array, chunks
 from npopt.core.errors import InputError
-from npopt.core.seeds import generator, normals
+from npopt.core.seeds import generator
 from npopt.scenarios.base import AdditiveScenario, Scenario, energy
-from npopt.scenarios.cfar import Cfar, Kind, kinds_that_apply
+from npopt.scenarios.cfar import cfar_detectors
 from npopt.scenarios.closed_forms import ClosedForm, EnergyDetector, RatioDetector, StudentDetector
 from npopt.scenarios.front_end import Normalising
 from npopt.scenarios.gaussian import Gaussian
@@ -39,7 +39,7 @@ class UnknownPower(Scenario):
     front_end: Normalising
 
     def __init__(self, cell: Scenario, reference_cells: int, interferers: Interferers) -> None:
-        self.cell, self.reference_cells, self.interferers = cell, reference_cells, interferers
+        self._cell, self.reference_cells, self.interferers = cell, reference_cells, interferers
         self.features, self.is_complex = cell.features * (1 + reference_cells), cell.is_complex
         crowded = interferers.probability > 0
         # Of Gaussian noise, only the whitened energy tells anything. So too of a white Gaussian interferer in it.
@@ -55,19 +55,20 @@ class UnknownPower(Scenario):
             keeps_lengths=reference_cells > 0 and (crowded or not by_energy),
             keeps_samples=reference_cells > 0 and not by_energy,
         )
-        self.classical_kinds = kinds_that_apply(self.front_end, cell.statistic)
-        self._usual = self.classical(self.classical_kinds[0] if self.classical_kinds else "normalised-matched-filter")
-        self.classical_name = self._usual.name if self.classical_kinds else f"normalised {cell.classical_name}"
+        self.classical_detectors = cfar_detectors(self.front_end, cell.statistic)
+        self._usual = next((variants[0] for variants in self.classical_detectors.values()), None)
+        self.classical_name = self._usual.name if self._usual else f"normalised {cell.classical_name}"
+
+    @property
+    def cell(self) -> Scenario:
+        return self._cell
 
     @property
     def has_cheap_ratio(self) -> bool:
         return not self.interferers.probability and is_gaussian(self.cell, 0.0) and is_gaussian(self.cell, 1.0)
 
-    def classical(self, kind: Kind, rank: int = 0) -> Cfar:
-        return Cfar(kind, self.front_end, self.cell.statistic, rank)
-
     def classical_score(self, z: Array) -> Array:
-        if self.classical_kinds:
+        if self._usual:
             return self._usual(z)
         # Rounded, since the energy of a normalised row is the same for all.
         return np.round(self.cell.classical_score(z / np.sqrt(energy(z))[:, None] * self._usual_length), 3)
@@ -75,15 +76,16 @@ class UnknownPower(Scenario):
     def among(self, interferers: Interferers) -> "UnknownPower":
         return unknown_power(self.cell, self.reference_cells, interferers)
 
-    def references(self, rows: int, rng: np.random.Generator) -> Array:
+    def _references(self, rows: int, rng: np.random.Generator) -> Array:
         cells = self.cell.sample(rows * self.reference_cells, 0.0, rng)
-        if len(crowded := np.flatnonzero(rng.random(len(cells)) < self.interferers.probability)):
+        probability = self.interferers.probability
+        if probability and len(crowded := np.flatnonzero(rng.random(len(cells)) < probability)):
             cells[crowded] = self.cell.sample(len(crowded), self.interferers.snr, rng)
         return cells.reshape(rows, -1)
 
     def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
         # The reference comes first, so that one seed gives it the same draws at every SNR.
-        others = [self.references(rows, rng)] if self.reference_cells and rows else []
+        others = [self._references(rows, rng)] if self.reference_cells and rows else []
         return np.concatenate([self.cell.sample(rows, snr, rng), *others], axis=1).reshape(rows, self.features)
 
     def _mixed(self, quiet: Array, crowded: Array) -> Array:
@@ -158,15 +160,14 @@ class UnknownPower(Scenario):
 class LatentUnknownPower(UnknownPower, AdditiveScenario):
     """The same, where the noise is a known function of normals. One more for each cell decides on its interferer."""
 
-    cell: AdditiveScenario
-
     def __init__(self, cell: AdditiveScenario, reference_cells: int, interferers: Interferers) -> None:
         super().__init__(cell, reference_cells, interferers)
+        self._additive = cell
         self._noise_features = cell.latent_features * (1 + reference_cells)
         self.latent_features = self._noise_features + reference_cells * (interferers.probability > 0)
 
     def noise_from(self, latent: Array) -> Array:
-        noise = self.cell.noise_from(latent[:, : self._noise_features].reshape(-1, self.cell.latent_features))
+        noise = self._additive.noise_from(latent[:, : self._noise_features].reshape(-1, self._additive.latent_features))
         if probability := self.interferers.probability:
             gains = np.ones((len(latent), 1 + self.reference_cells), np.float32)
             gains[:, 1:][latent[:, self._noise_features :] < special.ndtri(probability)] = (
@@ -177,9 +178,6 @@ class LatentUnknownPower(UnknownPower, AdditiveScenario):
 
     def signal(self, rows: int, rng: np.random.Generator) -> Array:
         return np.pad(self.cell.signal(rows, rng), ((0, 0), (0, self.features - self.cell.features)))
-
-    def references(self, rows: int, rng: np.random.Generator) -> Array:
-        return self.noise_from(normals(rng, rows, self.latent_features))[:, self.cell.features :]
 
 
 def unknown_power(cell: Scenario, reference_cells: int, interferers: Interferers) -> UnknownPower:

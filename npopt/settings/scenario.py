@@ -32,6 +32,10 @@ class PowerSettings(OpenTable):
         unused = PowerSettings.model_fields if self.noise_power == "known" else ()
         return {key: value for key, value in serialise(self).items() if key not in unused}
 
+    def shown(self) -> dict[str, Any]:
+        """What describes the problem, with nothing of the user's files but their names."""
+        return self.model_dump(mode="json", by_alias=True, exclude={"source", "folder"}, exclude_none=True)
+
     def of_one_cell(self) -> Self:
         """The same problem with the noise power known."""
         return self.model_copy(update={name: field.default for name, field in PowerSettings.model_fields.items()})

@@ -35,7 +35,7 @@ def advise(study: str, cell: int, options: Mapping[str, Any], progress: Progress
             "With a spread of training SNRs, the paper's objective is undefined unless the scenario has a closed form."
         )
     optimum = ExactOptimum(form) if form else _measured(loaded, settings, pfa, asked.tsnr_db, progress)
-    scenario = settings.scenario.model_dump(mode="json", by_alias=True, exclude={"source"}, exclude_none=True)
+    scenario = settings.scenario.shown()
     subject = {"scenario": scenario, "cell": chosen.label or None, "n": scenario.get("n"), "pfa": pfa}
     spread_db = settings.usual_values().get("snr_spread_db", settings.training.snr_spread_db)
     return subject | {"snr_spread_db": spread_db} | summarise(asked, spread_over(optimum, spread_db), settings.space)

@@ -16,6 +16,11 @@ from npopt.trials.grid_curves import Grid
 from npopt.trials.results import Confirmation
 
 REACH_DB = 8
+PFA_CURVES = {
+    "pfa_by_gain": ("pfa_by_noise_error_db", "gain_db"),
+    "pfa_by_gain_among_interferers": ("pfa_among_interferers", "gain_db"),
+    "pfa_at_edge": ("pfa_at_edge", "quiet_cells"),
+}
 
 
 def curve_rows(
@@ -40,15 +45,27 @@ def curve_rows(
     detectors: dict[str, Trained | str] = {
         role: kept_network(cell, confirmation, role, workers) for role in kept_outcomes(confirmation) if role != "pick"
     }
-    detectors |= {"classical": "classical", "optimal": "optimal"}
+    others = {role: own for role, own in confirmation.curves.items() if role not in (*detectors, "fixed-threshold")}
+    detectors |= {role: own.kind or role for role, own in others.items() if role not in ("measured", "theory")}
     progress.plan(len(detectors))
     curves, jobs = {}, [(problem, each, grid) for each in detectors.values()]
     for position, points in workers.each("npopt.trials.grid_curves:measure_grid", jobs):
         curves[position] = points
         progress.advance(1)
-    return [
+    rows = [
         {"curve": curve, "detector": name, "pfa": pfa, "snr_db": snr_db}
         | {"pd": pd.value, "pd_low": pd.low, "pd_high": pd.high}
         for position, name in enumerate(detectors)
         for curve, pfa, snr_db, pd in curves[position]
+    ]
+    return rows + (_stored_rows(confirmation) if cell.settings.scenario.noise_power == "unknown" else [])
+
+
+def _stored_rows(confirmation: Confirmation) -> list[dict[str, Any]]:
+    """The true P_FA in other noise, as the confirmation measured it."""
+    return [
+        {"curve": curve, "detector": role, x_name: x, "pfa": pfa.value, "pfa_low": pfa.low, "pfa_high": pfa.high}
+        for curve, (field, x_name) in PFA_CURVES.items()
+        for role, curves in confirmation.curves.items()
+        for x, pfa in getattr(curves, field)
     ]

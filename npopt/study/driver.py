@@ -1,5 +1,6 @@
 """Take one cell from wherever it stopped to its confirmation."""
 
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
@@ -17,7 +18,7 @@ from npopt.study.suggesting import Factory
 from npopt.theory.objective import objective_at, objective_error_at
 from npopt.training.network import Trained
 from npopt.trials.problem import Problem
-from npopt.trials.results import Round, Trial
+from npopt.trials.results import Curves, Round, Trial
 
 
 def networks_left(cell: CellRecord) -> int:
@@ -83,12 +84,33 @@ def finish_cell(
     confirmation = confirm(problem, trials, train)
     networks = {name: outcome.network for name, (_, outcome) in kept_outcomes(confirmation).items() if outcome.network}
     detectors: dict[str, Trained | str] = {role: network for role, network in networks.items() if role != "pick"}
-    detectors |= {"classical": "classical", "optimal": "optimal"}
-    curves = workers.map("npopt.trials.curves:measure_curves", [(problem, each) for each in detectors.values()])
-    whole = {"curves": dict(zip(detectors, curves, strict=True)), "environment": versions}
+    detectors |= {name: name for name in _beside_networks(problem)}
+    progress.stage("Measuring the picks beside the classical detectors", cell.label)
+    measured = workers.map("npopt.trials.curves:measure_curves", [(problem, each) for each in detectors.values()])
+    curves = _with_best_classical(dict(zip(detectors, measured, strict=True)))
+    whole = {
+        "curves": curves,
+        "environment": versions,
+        "classical_name": curves["classical"].name or problem.classical_name,
+    }
     cell.save_confirmation(confirmation.model_copy(update=whole))
     for name, network in networks.items():
         cell.save_network(name, network.state)
+
+
+def _beside_networks(problem: Problem) -> list[str]:
+    if problem.settings.scenario.noise_power == "known":
+        return ["classical", "optimal"]
+    return [*(problem.classical_kinds or ["classical"]), "fixed-threshold", "optimal", "known-power"]
+
+
+def _with_best_classical(curves: dict[str, Curves]) -> dict[str, Curves]:
+    """Of several, the one that needs the least SNR takes the role "classical"."""
+    if "classical" in curves:
+        return curves
+    needs_db = {role: (each.required_snr_db or [math.inf])[0] for role, each in curves.items() if each.kind}
+    best = min(needs_db, key=needs_db.__getitem__)
+    return {"classical" if role == best else role: each for role, each in curves.items()}
 
 
 def _now_ms() -> int:

@@ -99,6 +99,8 @@ def headline(settings: Settings, findings: Findings) -> str:
 def tally(verdicts: list[str]) -> str:
     """The headline of a sweep."""
     count = verdicts.count
+    if count("trained"):
+        return f"{count('trained')} of {len(verdicts)} cells are trained."
     others = "".join(f", {count(verdict)} {verdict}" for verdict in ("inconclusive", "failed") if count(verdict))
     return (
         f"The paper's strategy predicts the measured optimum in {count('predicts')} of {len(verdicts)} cells, "

@@ -37,12 +37,13 @@ def rehearse(settings: Settings, workers: Workers, progress: Progress) -> None:
 def exact_problem(settings: Settings) -> Problem | None:
     scenario = build_scenario(settings.scenario)
     form = scenario.closed_form(settings.operating_point.pfa)
-    return Problem(settings, scenario.front_end.features, ExactOptimum(form), scenario.classical_name) if form else None
+    about = scenario.classical_name, tuple(scenario.classical_detectors)
+    return Problem(settings, scenario.front_end.features, ExactOptimum(form), *about) if form else None
 
 
 def from_table(settings: Settings, table: TheoryTable) -> Problem:
     optimum = ExactOptimum(table.closed_form) if table.closed_form else TabulatedOptimum(table)
-    return Problem(settings, table.features, optimum, table.classical_name)
+    return Problem(settings, table.features, optimum, table.classical_name, table.classical_kinds)
 
 
 def _stored_problem(cell: CellRecord) -> Problem | None:
@@ -70,7 +71,12 @@ def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Pro
 
 def find_optimum(settings: Settings, workers: Workers) -> TheoryTable:
     scenario, point = build_scenario(settings.scenario), settings.operating_point
-    table = partial(TheoryTable, features=scenario.front_end.features, classical_name=scenario.classical_name)
+    table = partial(
+        TheoryTable,
+        features=scenario.front_end.features,
+        classical_name=scenario.classical_name,
+        classical_kinds=tuple(scenario.classical_detectors),
+    )
     if form := scenario.closed_form(point.pfa):
         return table(test_snr_db=ExactOptimum(form).test_snr_db(point), closed_form=form)
     (test_snr_db,) = workers.map("npopt.theory.numerical:find_test_snr_db", [settings])

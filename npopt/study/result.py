@@ -86,9 +86,25 @@ class StudyResult:
     @property
     def gain_db(self) -> Estimate | None:
         """How much less SNR the measured pick's median network needs than the classical detector."""
+        return self._saving_db("classical", "measured")
+
+    @property
+    def cfar_loss_db(self) -> Estimate | None:
+        """How much more SNR the best scale-invariant test needs than the optimal detector with the power known."""
+        return self._saving_db("optimal", "known-power")
+
+    def _saving_db(self, over: str, by: str, field: str = "required_snr_db") -> Estimate | None:
         curves = self.confirmation.curves
-        classical, network = (curves[k].required_snr_db if k in curves else None for k in ("classical", "measured"))
-        return classical.minus(network) if classical and network else None
+        first, second = (getattr(curves[role], field) if role in curves else None for role in (over, by))
+        return first.minus(second) if first and second else None
+
+    def _safe_gain_db(self) -> Estimate | None:
+        """The same as `gain_db`, at thresholds that hold the P_FA without interferers too."""
+        classical = [role for role, curves in self.confirmation.curves.items() if curves.kind]
+        return min(
+            filter(None, (self._saving_db(role, "measured", "safe_required_snr_db") for role in classical)),
+            default=None,
+        )
 
     @property
     def full_trials(self) -> list[Trial]:
@@ -160,12 +176,24 @@ class StudyResult:
     @property
     def detector_names(self) -> dict[str, str]:
         """What to call each detector of the curves."""
-        name = self.confirmation.classical_name or "classical detector"
+        names = {role: curves.name for role, curves in self.confirmation.curves.items() if curves.name}
+        optimal = "optimal detector" if self.settings.scenario.noise_power == "known" else "best scale-invariant test"
+        names |= {"classical": self.confirmation.classical_name or "classical detector", "optimal": optimal}
+        names |= {"known-power": "optimum with the power known"}
         picks = {"measured": "Network"} if self.settings.is_one_point else narrative.PICK_NAMES
-        return picks | {"classical": name[0].upper() + name[1:], "optimal": "Optimal"}
+        return {role: name[0].upper() + name[1:] for role, name in names.items()} | picks
 
     def against_classical(self) -> list[str]:
-        """One sentence on the gain over the classical detector."""
+        """A sentence on the gain over the classical detector, and any on the cost of not knowing the noise power."""
+        lines = self._gain_sentences()
+        if safe_db := self._safe_gain_db():
+            lines.append(f"With every threshold raised to hold without interferers too, the gain is {safe_db:.2f} dB.")
+        if loss_db := self.cfar_loss_db:
+            amount = format(loss_db if loss_db.half_width else loss_db.value, ".2f")
+            lines.append(f"Not knowing the noise power costs the best test {amount} dB, which is no part of ΔP_D.")
+        return lines
+
+    def _gain_sentences(self) -> list[str]:
         curves, name = self.confirmation.curves, self.confirmation.classical_name
         if (gain_db := self.gain_db) is None:
             detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
@@ -210,7 +238,7 @@ class StudyResult:
             **with_interval("regret", self.regret),
             **with_interval("rank_correlation", findings.rank_correlation),
             **with_interval("pilot_rank_correlation", findings.pilot_correlation),
-            **with_interval("gain_db", self.gain_db),
+            **self._gains(),
             "pilot_pick": findings.picks["pilot"].to_dict() if "pilot" in findings.picks else None,
             "theory_pick": self.theory_pick and self.theory_pick.to_dict(),
             "measured_pick": self.measured_pick.to_dict() | {"trial": self.confirmation.measured_trial},
@@ -225,12 +253,23 @@ class StudyResult:
         }
         return summary | (dict.fromkeys(found) if self.failed else found)
 
+    def _gains(self) -> dict[str, Any]:
+        gains = with_interval("gain_db", self.gain_db) | {"classical": self.confirmation.classical_name}
+        if self.settings.scenario.noise_power == "unknown":
+            gains |= with_interval("cfar_loss_db", self.cfar_loss_db) | with_interval(
+                "safe_gain_db", self._safe_gain_db()
+            )
+        others = {(curves.kind or role): role for role, curves in self.confirmation.curves.items() if curves.kind}
+        if others:
+            gains["gains_db"] = {
+                kind: with_interval("gain_db", self._saving_db(role, "measured")) for kind, role in others.items()
+            }
+        return gains
+
     def _training_summary(self, summary: dict[str, Any]) -> dict[str, Any]:
         pick = {
             key: value for key, value in self.measured_pick.to_dict().items() if not key.startswith(("regret", "on_"))
         }
         pd = median([network.pd.value for network in self.confirmation.final["measured"].networks])
-        numbers = (
-            pick | with_interval("pd", pd) | with_interval("gain_db", self.gain_db) | {"cautions": self.cautions()}
-        )
+        numbers = pick | with_interval("pd", pd) | self._gains() | {"cautions": self.cautions()}
         return {key: value for key, value in summary.items() if key not in ("trials", "verdict")} | numbers

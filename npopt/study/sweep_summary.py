@@ -16,6 +16,13 @@ def compared_parameter(results: Sequence[StudyResult]) -> str:
 
 def sweep_table(results: Sequence[StudyResult]) -> tuple[list[str], list[list[str]]]:
     """The header and the rows."""
+    if all(result.settings.is_one_point for result in results):
+        header = ["cell", *(key.rpartition(".")[2] for key in results[0].swept), "ΔP_D", "gain, dB"]
+        figures = ((r, "failed" if r.failed else f"{r.measured_pick.delta_pd:.3f}", r.gain_db) for r in results)
+        return header, [
+            [str(r.cell.index), *map(str, r.swept.values()), loss, f"{gain:.2f}" if gain else ""]
+            for r, loss, gain in figures
+        ]
     name = compared_parameter(results)
     title, spec = _COMPARED[name]
     header = ["cell", *(key.rpartition(".")[2] for key in results[0].swept), f"predicted {title}"]

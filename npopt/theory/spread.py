@@ -47,7 +47,8 @@ class SpreadOptimum(Optimum):
     def log_density(self, tsnr_db: ArrayLike) -> Array:
         """The slope of the log of a mean is the mean of the slopes, by each term's share. Density is one over slope."""
         log_shares = self._log_terms(tsnr_db) - self.log_eta_cv(tsnr_db)[..., None]
-        return np.asarray(-special.logsumexp(log_shares - self._single.log_density(self._snrs_db(tsnr_db)), axis=-1))
+        log_slope = special.logsumexp(log_shares - self._single.log_density(self._snrs_db(tsnr_db)), axis=-1)
+        return np.asarray(np.negative(log_slope), dtype=float)
 
     def pd(self, snr_db: float) -> Estimate:
         return self._single.pd(snr_db)

@@ -30,6 +30,7 @@ class TheoryTable(Part):
     test_snr_db: float
     features: int
     classical_name: str
+    classical_kinds: tuple[str, ...] = ()
     rows: tuple[TheoryRow, ...] = ()
     closed_form: ClosedForm | None = None
 

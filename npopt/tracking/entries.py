@@ -55,7 +55,9 @@ def study_entry(cell: CellRecord) -> Entry:
     """MLflow never lets a parameter change, so the settings that may change are tags."""
     tags = {
         ORDER: order(STUDY_ROW, cell.index),
-        ABOUT: "Verdict, report, and the settings to use",
+        ABOUT: "The result and its report"
+        if cell.settings.is_one_point
+        else "Verdict, report, and the settings to use",
         COLOUR: narrative.PICK_COLOURS["measured"],
     }
     entry = Entry(metrics=_cell_column(cell), tags=tags)
@@ -66,11 +68,12 @@ def study_entry(cell: CellRecord) -> Entry:
 
 def trial_row(trial: Trial, won: bool = False) -> dict[str, str]:
     """The tags that say how a trial is listed: by its ΔP_D, after the one that won."""
-    loss_ppm = round(1e6 * (1 + trial.delta_pd.value))
+    loss_ppm = round(1e6 * (1 + (trial.first_delta_pd if trial.is_pruned else trial.delta_pd).value))
+    stage = "stopped after its pilot" if trial.is_pruned else "not confirmed"
     return {
         NAME: f"trial {trial.number}{' in search' * won}",
-        ORDER: order(WINNER_ROW if won else TRIAL_ROW, trial.failed, loss_ppm),
-        ABOUT: "The pick, on the search's seeds" if won else f"Search, {trial.origin}; not confirmed",
+        ORDER: order(WINNER_ROW if won else TRIAL_ROW, 2 * trial.failed + trial.is_pruned, loss_ppm),
+        ABOUT: "The pick, on the search's seeds" if won else f"Search, {trial.origin}; {stage}",
     }
 
 
@@ -78,7 +81,7 @@ def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
     settings, params = cell.settings, trial.point.parameters()
     metrics = _columns(cell, trial) | _numbers(trial.row(), skip={"number", *params})
     if trial.failed:
-        del metrics[SHOWN_MEASURED]
+        metrics.pop(SHOWN_MEASURED, None)
     if trial.log10_sensitivity is not None:
         metrics["sensitivity"] = 10 ** min(trial.log10_sensitivity, 308)
         # Wider targets lower the objective without limit; this product shows what is left.
@@ -86,7 +89,7 @@ def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
     tags = trial_row(trial) | {
         COLOUR: TRIAL_COLOUR,
         "npopt.origin": trial.origin,
-        "npopt.seeds": " ".join(str(network.seed) for network in trial.networks),
+        "npopt.seeds": " ".join(str(network.seed) for network in trial.networks or trial.pilots),
         "npopt.environment": ", ".join(f"{name} {value}" for name, value in stored.environment.items()),
     }
     if trial.divergence:
@@ -136,7 +139,8 @@ def _rounded(value: float) -> float:
 def _columns(cell: CellRecord, subject: Trial | Pick) -> dict[str, float]:
     parameters = subject.point.parameters()
     columns = {legal_key(name): _rounded(value) for name, value in parameters.items() if type(value) in (int, float)}
-    columns[SHOWN_MEASURED] = round(subject.delta_pd.value, 4)
+    if not (isinstance(subject, Trial) and subject.is_pruned):
+        columns[SHOWN_MEASURED] = round(subject.delta_pd.value, 4)
     if subject.log10_sensitivity is not None:
         columns[SHOWN_ANALYTIC] = round(subject.log10_sensitivity, 2)
     return columns | _cell_column(cell)

@@ -146,7 +146,7 @@ class MlflowMirror:
         from npopt.report.overview import draw_overview
         from npopt.report.search_figures import Searched
 
-        figure = draw_overview(Searched(load_problem(cell), cell.trials()[:trials], {}))
+        figure = draw_overview(Searched(load_problem(cell), [t for t in cell.trials()[:trials] if not t.is_pruned], {}))
         self._overview(parent, figure)
         self.client.set_tag(parent.info.run_id, DRAWN_TRIALS, trials)
         self._next_drawing_s = time.monotonic() + REDRAW_PERIOD_S

@@ -21,6 +21,7 @@ _VERDICTS = {
     "does not predict": "Theory does not predict.",
     "inconclusive": "Inconclusive.",
     "failed": "The study failed.",
+    "trained": "Trained.",
 }
 _COLUMNS = (
     "ΔP_D is the measured loss of P_D, and log_sens is log₁₀ of the paper's objective; lower is better. The table "
@@ -96,6 +97,11 @@ def cell_note(state: CellState) -> str:
         detail = "No trial is confirmed yet. " + ("Reload for more." if page.running else "`npopt run` resumes it.")
     elif result.failed:
         return _paragraphs(page.first_line(_VERDICTS["failed"], "", ""), plain(result.headline))
+    elif result.settings.is_one_point:
+        return _paragraphs(
+            page.first_line(_VERDICTS["trained"], f"ΔP_D {result.measured_pick.delta_pd:.3f}", ""),
+            plain(result.headline),
+        )
     else:
         verdict, advice = _VERDICTS[result.verdict], f"Use {_point(result)}"
         detail = f"{plain(result.headline)} The settings to use are those of {_source(result)}."
@@ -107,6 +113,8 @@ def cell_note(state: CellState) -> str:
 def sweep_note(states: Sequence[CellState], cells: int, page: Page) -> str:
     verdicts: list[str] = [state.result.verdict for state in states if state.result]
     verdict, detail = f"Theory predicts in {verdicts.count('predicts')} of {cells} cells.", narrative.tally(verdicts)
+    if "trained" in verdicts:
+        verdict, detail = detail, ""
     if len(verdicts) < cells:
         verdict = f"{'Running' if page.running else 'Stopped'}: {len(verdicts)} of {cells} cells have a verdict."
         detail = ""

@@ -7,8 +7,7 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.seeds import generator
-from npopt.scenarios.base import AdditiveScenario, Scenario, linear
-from npopt.scenarios.unknown_power import UnknownPower
+from npopt.scenarios.base import Scenario, linear
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
@@ -33,38 +32,37 @@ class Draws(NamedTuple):
 class Source:
     def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seed: int) -> None:
         self.whole, self.points, self.training, self.seed = scenario, points, settings.training, seed
-        self.scenario = scenario.cell if isinstance(scenario, UnknownPower) else scenario
+        self.scenario = scenario.cell
         self._snrs = linear([point.tsnr_db for point in points])
         self._spreads_db = np.array([settings.spread_db_at(point) for point in points])
-        self._gains = np.sqrt(self._snrs) if isinstance(self.scenario, AdditiveScenario) else np.ones(len(points))
+        self._gains = np.sqrt(self._snrs) if self.scenario.adds_signal else np.ones(len(points))
         self.amplitudes = self._gains if scenario.front_end.is_identity else np.ones(len(points))
 
     def _rows(self, count: int, *labels: object) -> tuple[Array, Array]:
         """As the network sees them. Behind a front end, a point's signal is what H1 adds to its inputs."""
-        (noise, signal), front, reference = self._cells(count, *labels), self.whole.front_end, None
+        front = self.whole.front_end
+        cells = front.cells(self.whole.sample(count, 0.0, generator(self.seed, "noise", *labels)))
+        noise = np.ascontiguousarray(cells.tested)
+        signal = self._signal(noise, labels)
         if front.is_identity:
             return noise, signal
-        if isinstance(self.whole, UnknownPower) and front.reference_cells:
-            reference = self.whole.front_end.reference(
-                self.whole.references(count, generator(self.seed, "cells", *labels))
-            )
-        context = front.context(reference)
+        context = front.context(cells.reference)
         h0, differences = front.combine(noise, context), np.empty((len(self.points), count, front.features), np.float32)
         for at, gain in enumerate(self._gains.tolist()):
             np.subtract(front.combine(noise + gain * signal[at % len(signal)], context), h0, out=differences[at])
         return h0, differences
 
-    def _cells(self, count: int, *labels: object) -> tuple[Array, Array]:
-        noise = self.scenario.sample(count, 0.0, generator(self.seed, "noise", *labels))
-        if not isinstance(self.scenario, AdditiveScenario):
+    def _signal(self, noise: Array, labels: tuple[object, ...]) -> Array:
+        count = len(noise)
+        if not self.scenario.adds_signal:
             pairs = zip(self._snrs.tolist(), self._spreads_db.tolist(), strict=True)
-            return noise, np.stack([self._h1(count, snr, spread_db, labels) for snr, spread_db in pairs]) - noise
+            return np.asarray(np.stack([self._h1(count, snr, spread_db, labels) for snr, spread_db in pairs]) - noise)
         signal = self.scenario.signal(count, generator(self.seed, "signal", *labels))[None]
         if self._spreads_db.any():
             spreads_db = self._spreads_db if np.ptp(self._spreads_db) else self._spreads_db[:1]
             offsets_db = spreads_db[:, None] * generator(self.seed, "spread", *labels).uniform(-0.5, 0.5, count)
             signal = signal * np.sqrt(linear(offsets_db), dtype=np.float32)[..., None]
-        return noise, signal
+        return signal
 
     def _h1(self, count: int, snr: float, spread_db: float, labels: tuple[object, ...]) -> Array:
         rng = generator(self.seed, "signal", *labels)

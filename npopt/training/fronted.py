@@ -1,6 +1,7 @@
 """Any learner, behind a scenario's front end."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 
 _BY_ROWS: dict[str, Callable[..., Tensor]] = {
     "concatenate": lambda *parts: torch.cat(parts, dim=1),
-    "max": lambda x: x.amax(dim=1, keepdim=True),
-    "sort": lambda x: x.sort(dim=1).values,
+    "max": partial(torch.amax, dim=1, keepdim=True),
+    "sort": lambda *x: x[0].sort(dim=1).values,
 }
 
 

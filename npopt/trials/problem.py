@@ -10,6 +10,8 @@ from npopt.theory.spread import spread_over
 from npopt.theory.strategy import textbook_point
 from npopt.training.hooks import Hooks
 
+WORKING_PD = 0.8
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -19,11 +21,18 @@ class Problem:
     features: int
     optimum: Optimum
     classical_name: str = ""
+    classical_kinds: tuple[str, ...] = ()
     hooks: Hooks = field(default_factory=Hooks)
 
     @cached_property
     def snr_db(self) -> float:
         return self.optimum.test_snr_db(self.settings.operating_point)
+
+    @cached_property
+    def working_snr_db(self) -> float:
+        """The test SNR may be far from where detectors differ, so choices among them are made here."""
+        found_db = self.optimum.required_snr_db(WORKING_PD)
+        return self.snr_db if found_db is None else found_db
 
     @property
     def has_analytic_objective(self) -> bool:

@@ -128,12 +128,21 @@ class Candidate(Stored):
 
 
 class Curves(Stored):
-    """How one detector behaves away from the operating point. Each curve is a list of (x, estimate)."""
+    """How one detector behaves away from the operating point. Each curve is a list of (x, estimate).
 
+    Where a study has several classical detectors, each has a `name` and a `kind`. `safe_required_snr_db` is at the
+    threshold that holds the P_FA without interferers too.
+    """
+
+    name: str = ""
+    kind: str = ""
     roc: tuple[tuple[float, Estimate], ...]
     pd_by_snr_db: tuple[tuple[float, Estimate], ...] = ()
     pfa_by_noise_error_db: tuple[tuple[float, Estimate], ...] = ()
+    pfa_among_interferers: tuple[tuple[float, Estimate], ...] = ()
+    pfa_at_edge: tuple[tuple[float, Estimate], ...] = ()
     required_snr_db: Estimate | None = None
+    safe_required_snr_db: Estimate | None = None
     required_for_pd: float | None = None
     fading_snr_db: float | None = None
 

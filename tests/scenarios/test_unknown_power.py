@@ -22,6 +22,10 @@ def unknown(kind="gaussian", **keys):
     return npopt.make_scenario(kind, noise_power="unknown", **keys)
 
 
+def classical(scenario, kind, rank=0):
+    return next(each for each in scenario.classical_detectors[kind] if getattr(each, "rank", 0) == rank)
+
+
 def covers(found, exact):
     """Within twice the 95% interval."""
     return abs(found.pd - exact) < np.ptp(found.pd_ci) <= 0.0205
@@ -44,7 +48,7 @@ def test_cell_averaging_has_its_exact_pd(pfa, snr_db):
 @pytest.mark.parametrize(("pfa", "snr_db"), [(1e-4, 15), (1e-9, 22)])
 def test_the_ordered_statistic_has_its_exact_pd(pfa, snr_db):
     scenario = unknown("swerling", n=1, reference=16)
-    detector = scenario.classical("ordered-statistic", 12)
+    detector = classical(scenario, "ordered-statistic", 12)
     found = npopt.evaluate(lambda z: detector(z.numpy()), scenario, pfa=pfa, snr_db=snr_db, samples=100_000)
     multiplier = optimize.brentq(lambda t: math.log(ordered_tail(t, 12) / pfa), 0, 1e4)
     assert covers(found, ordered_tail(multiplier / (1 + 10 ** (snr_db / 10)), 12))
@@ -60,7 +64,7 @@ def test_the_normalised_matched_filter_has_its_exact_threshold(pfa):
     # An interval of ±0.01 in P_D allows the P_FA about a fifth.
     assert (1 - found.threshold) ** 7 == pytest.approx(pfa, rel=0.3) and abs(found.delta_pd) < np.ptp(found.delta_pd_ci)
     z = scenario.sample(50, 1.0, RNG(0))
-    cotangent = scenario.classical("normalised-matched-filter")(z)
+    cotangent = classical(scenario, "normalised-matched-filter")(z)
     np.testing.assert_allclose(cotangent**2 / (1 + cotangent**2), cosine_squared(torch.from_numpy(z)), rtol=1e-3)
 
 
@@ -77,7 +81,7 @@ def test_each_cfar_is_its_textbook_ratio_among_interferers():
         ("ordered-statistic", 4): np.sort(powers[:, 1:])[:, 3],
     }
     for kind, level in levels.items():
-        np.testing.assert_allclose(scenario.classical(*kind)(z) ** 2 / 2, powers[:, 0] / level, rtol=1e-3)
+        np.testing.assert_allclose(classical(scenario, *kind)(z) ** 2 / 2, powers[:, 0] / level, rtol=1e-3)
 
 
 CASES = {
