@@ -132,11 +132,9 @@ def _window(recording: Recording, side: str | None, guard: int | None, hold: int
     if side not in (None, "both", "past"):
         raise InputError(f"--window {side}: use both or past.")
     is_stream = recording.rate_hz or recording.format not in ("npy", "npz", "mat", "hdf5", "csv")
-    window = Window(
-        "past" if side == "past" or (is_stream and not side) else "both", USUAL_GUARD_CELLS, USUAL_HOLD_CELLS
-    )
+    chosen: Side = "past" if side == "past" or (is_stream and not side) else "both"
     if guard is not None and not 0 <= guard <= MOST_GUARD_CELLS:
         raise InputError(f"--guard {guard}: give 0 to {MOST_GUARD_CELLS:_} cells.")
-    if hold is not None and (hold < 0 or window.side == "both"):
+    if hold is not None and (hold < 0 or chosen == "both"):
         raise InputError(f"--hold {hold}: give a number of cells, 0 or more, together with --window past.")
-    return window._replace(**{key: value for key, value in {"guard": guard, "hold": hold}.items() if value is not None})
+    return Window(chosen, USUAL_GUARD_CELLS if guard is None else guard, USUAL_HOLD_CELLS if hold is None else hold)

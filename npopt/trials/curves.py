@@ -55,7 +55,7 @@ class _Survey:
         self.grid_db = near_db(problem.snr_db)
         # The rows cannot tell a P_D nearer than this from 1, or from chance.
         least = max(pfa + 10 * math.sqrt(pfa / H1_ROWS), RESOLVED_PD)
-        self.goal = min(max(problem.optimum.pd(problem.snr_db).value, least), 1 - RESOLVED_PD)
+        self.goal = min(max(settings.operating_point.pd or problem.optimum.pd(problem.snr_db).value, least), 1 - RESOLVED_PD)
 
     def _h1(self, score: Scorer, at_db: float, rows: int = H1_ROWS) -> Array:
         return ascending_scores(score, h1_pieces(self.scenario, at_db, rows, generator(self.bench.seed, "h1")))
