@@ -16,6 +16,7 @@ from npopt.settings.study import Study
 from npopt.store.files import check_writable, write_whole
 from npopt.store.record import Record, find_record, writing
 from npopt.study import preparation
+from npopt.study.counted_noise import fingerprinted
 from npopt.study.requests import check_objects, one_point, with_objects
 from npopt.study.result import StudyResult
 from npopt.tracking.follower import Follower, catch_up
@@ -100,6 +101,7 @@ def _run(
     folder: Path,
     progress: Progress,
 ) -> StudyResult | list[StudyResult]:
+    loaded = fingerprinted(loaded)
     for cell in loaded.cells:
         check_objects(cell.settings, sampler, callbacks)
         preparation.check(cell.settings)

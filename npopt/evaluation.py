@@ -1,7 +1,7 @@
 """`npopt.evaluate`: a user's scorer against the Neyman-Pearson detector."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, overload
@@ -10,14 +10,20 @@ import numpy as np
 import torch
 from pydantic import Field
 
+from npopt.core.intervals import Estimate
 from npopt.core.seeds import derive
 from npopt.measurement.bench import Bench, Reading, optimal_pd
+from npopt.measurement.counting import Count, CountingBench, fitted_classical, lowest_pfa
 from npopt.measurement.grids import over_snrs
+from npopt.measurement.roc import Scorer
 from npopt.measurement.user_scorer import user_scorer
-from npopt.scenarios.base import linear
+from npopt.scenarios.base import Scenario, linear
 from npopt.scenarios.custom import as_scenario
+from npopt.scenarios.empirical import Empirical
+from npopt.scenarios.recorded import Recorded
 from npopt.settings.fields import Decibels, Pfa, Precision, SampleCount, Seed, Table
 from npopt.settings.messages import validated
+from npopt.theory.noise_survey import USUAL_PD
 from npopt.trials.grid_curves import MOST_POINTS
 
 Score = Callable[[torch.Tensor], torch.Tensor] | str | os.PathLike[str]
@@ -76,7 +82,8 @@ def evaluate(  # type: ignore[misc]
     Args:
         score: Maps a float32 tensor [rows, features] to one number a row, higher meaning H1. A module runs in eval
             mode, in its own dtype and on its own device, and is left as it was. Or the path of an ONNX model.
-        scenario: From `make_scenario`, or an object with `features`, `sample` and `log_density`.
+        scenario: From `make_scenario`, or an object with `features`, `sample` and perhaps `log_density`. Without a
+            density, P_FA is counted, and the loss is against the best classical detector.
         pfa: The false-alarm probability, from 1e-12 to 0.1.
         snr_db: The SNR of one sample, from -40 to 60 dB. A list of them gives a list of measurements.
         seed: Fixes every random draw.
@@ -94,21 +101,36 @@ def evaluate(  # type: ignore[misc]
     def bench(share: float, label: str, at_db: float) -> Bench:
         return Bench(scenario, asked.pfa, at_db, asked.samples, share * asked.precision, derive(asked.seed, label))
 
-    def measurement(at_db: float, reading: Reading) -> Measurement:
-        optimal = optimal_pd(bench(OPTIMUM_SHARE, "optimal", at_db))
-        pd, loss, threshold = reading.pd, optimal.minus(reading.pd), reading.calibration.threshold
-        numbers = pd.value, pd.ci, loss.value, loss.ci, float(threshold.value), threshold.tie_share
-        return Measurement(*numbers, at_db, dict(reading.rows))
-
-    function = _from_file(score, scenario.features) if isinstance(score, str | os.PathLike) else score
-    with user_scorer(function, scenario, float(linear(max(asked.snr_db)))) as scorer:
+    def simulated(scorer: Scorer) -> Iterator[tuple[Reading, Estimate]]:
         readings = over_snrs(partial(bench, 1.0 if form else SCORER_SHARE, "scorer"), scorer, asked.snr_db, True)
-    found = list(map(measurement, asked.snr_db, readings))
+        for at_db, reading in zip(asked.snr_db, readings, strict=True):
+            yield reading, optimal_pd(bench(OPTIMUM_SHARE, "optimal", at_db)).minus(reading.pd)
+
+    function = _from_file(score, scenario) if isinstance(score, str | os.PathLike) else score
+    with user_scorer(function, scenario, float(linear(max(asked.snr_db)))) as scorer:
+        measured = list(_counted(scorer, scenario, asked) if isinstance(scenario, Empirical) else simulated(scorer))
+    found = [_measurement(at_db, *each) for at_db, each in zip(asked.snr_db, measured, strict=True)]
     return found if given.ndim else found[0]
 
 
-def _from_file(path: str | os.PathLike[str], features: int) -> Callable[[torch.Tensor], torch.Tensor]:
+def _measurement(snr_db: float, reading: Reading, loss: Estimate) -> Measurement:
+    pd, threshold = reading.pd, reading.calibration.threshold
+    numbers = pd.value, pd.ci, loss.value, loss.ci, float(threshold.value), threshold.tie_share
+    return Measurement(*numbers, snr_db, dict(reading.rows))
+
+
+def _counted(scorer: Scorer, scenario: Empirical, asked: _Request) -> Iterator[tuple[Reading, Estimate]]:
+    """On the final part, against the classical detector that is best on the search part."""
+    rivals = (fitted_classical(scenario, kind, asked.pfa, USUAL_PD) for kind in scenario.classical_detectors)
+    classical = min(rivals, key=lambda rival: rival[0])[1]
+    for snr_db in asked.snr_db:
+        bench = CountingBench(scenario, "final", asked.pfa, snr_db, asked.seed)
+        lowest_pfa(count := Count(bench, scorer))
+        yield count.reading(), Count(bench, classical).pd().minus(count.pd()).estimate
+
+
+def _from_file(path: str | os.PathLike[str], scenario: Scenario) -> Callable[[torch.Tensor], torch.Tensor]:
     from npopt.detector.scoring import file_scorer
 
-    score = file_scorer(path, features)
+    score = file_scorer(path, scenario.features, isinstance(scenario, Recorded))
     return lambda rows: torch.from_numpy(score(rows.numpy()))

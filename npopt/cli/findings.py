@@ -36,9 +36,15 @@ def _show_sweep(results: list[StudyResult]) -> None:
 
 def _show_one(result: StudyResult) -> None:
     findings, out = result.findings, console()
+    gains = result.against_classical()
+    if result.is_counted:
+        out.print(" ".join(gains), end="\n\n", style="bold")
+        gains = [
+            f"ΔP_D is against the {result.confirmation.classical_name} on the same rows; below 0, the network wins."
+        ]
     out.print(result.headline, style="bold")
     if result.settings.is_one_point:
-        for line in (*result.against_classical(), *result.cautions()):
+        for line in (*gains, *result.cautions()):
             out.print(f"- {line}")
         return
     use = narrative.describe_point(result.measured_pick.point)
@@ -55,7 +61,7 @@ def _show_one(result: StudyResult) -> None:
     advice = [f"{name}: {outcome} ({detail})." for name, outcome, detail in narrative.advice(findings)]
     for line in (
         *narrative.evidence(findings),
-        *result.against_classical(),
+        *gains,
         *advice,
         *result.cautions(),
     ):

@@ -13,14 +13,19 @@ from npopt.core.seeds import derive, generator
 from npopt.detector.graph import build_graph
 from npopt.detector.guarding import choose_guard
 from npopt.detector.model import Detector, Facts
+from npopt.detector.traits import SAMPLED_VALUES, describe_noise, shapes_alone
 from npopt.measurement.bench import Bench, h1_pieces
+from npopt.measurement.counting import Count, CountingBench
 from npopt.measurement.fading import fading_snr_db
 from npopt.measurement.roc import Scorer, Threshold
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario, energy
 from npopt.scenarios.classical import Classical
+from npopt.scenarios.empirical import Empirical
+from npopt.scenarios.recorded import Recorded
 from npopt.training.learner import learner_for
 from npopt.training.network import Trained
+from npopt.trials.counted import bench_on, classical_count
 from npopt.trials.detectors import Subject, classical_detector
 from npopt.trials.problem import Problem
 from npopt.trials.robustness import by_interferers, rough_pfa, safest
@@ -55,7 +60,8 @@ def _detector(problem: Problem, subject: Subject) -> Detector:
         problem, scenario, seed, parameters=subject.point.parameters() if isinstance(subject, Trained) else {}, **about
     )
     detector = Detector(build_graph(scorer, guard, front), facts)
-    threshold, measured, others = _simulated(problem, scenario, detector.score, alone if guard else None, seed)
+    measuring = _counted if isinstance(scenario, Empirical) else _simulated
+    threshold, measured, others = measuring(problem, scenario, detector.score, alone if guard else None, seed)
     fading_db = fading_snr_db(detector.score, Threshold(threshold, 0.0), scenario, problem.working_snr_db, seed)
     if fading_db is not None:
         raise NpoptError(
@@ -63,7 +69,22 @@ def _detector(problem: Problem, subject: Subject) -> Detector:
             "Check that a higher snr is easier to detect in your scenario, or export another trial."
         )
     numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
-    return detector.updated(threshold=threshold, guard=guard and guard.kind, **numbers, **others)
+    detector = detector.updated(threshold=threshold, guard=guard and guard.kind, **numbers, **others)
+    return _in_recorded_units(detector, scenario, seed) if isinstance(scenario, Recorded) else detector
+
+
+def _in_recorded_units(detector: Detector, scenario: Recorded, seed: int) -> Detector:
+    """As `calibrate` would leave it."""
+    facts, (offset, factor) = detector.facts, scenario.units
+    noise = scenario.sample(SAMPLED_VALUES // facts.cell_features, 0.0, generator(seed, "traits"))
+    return detector.updated(
+        calibrated_offset=tuple(offset[: facts.cell_features : scenario.settings.n].tolist()),
+        calibrated_feature_power=None if facts.is_cfar else facts.feature_power * factor**2,
+        calibration_rows=len(scenario.blocks("final", scenario.settings.held_out_rows)),
+        calibrated_traits=shapes_alone(noise[:, : facts.cell_features])
+        if facts.is_cfar
+        else describe_noise(detector, noise),
+    )
 
 
 def _facts(problem: Problem, scenario: Scenario, seed: int, **about: Any) -> Facts:
@@ -105,7 +126,7 @@ def _simulated(
     pd = proportion(sum(int(np.sum(score(z) > strict.value)) for z in pieces), H1_ROWS)
     measured = {"measured_pfa": achieved, "pd": pd, "delta_pd": problem.optimum.pd(problem.snr_db).minus(pd)}
     if unguarded:
-        measured["guard_cost"] = checked_guard_cost(bench.measure(unguarded).pd, reading.pd)
+        measured["guard_cost"] = _checked_guard_cost(bench.measure(unguarded).pd, reading.pd)
     benches, is_own = by_interferers(bench), calibration is reading.calibration
     cases = {
         k: achieved if (each is bench) == is_own else rough_pfa(each, score, strict) for k, each in benches.items()
@@ -113,7 +134,31 @@ def _simulated(
     return strict.value, measured, {"pfa_with_interferers": cases} if len(cases) > 1 else {}
 
 
-def checked_guard_cost(unguarded: Estimate, guarded: Estimate) -> Estimate:
+def _counted(
+    problem: Problem, scenario: Scenario, score: Scorer, unguarded: Scorer | None, seed: int
+) -> tuple[float, dict[str, Estimate], dict[str, Any]]:
+    """The same on the final part, which had no say in the detector."""
+    count = Count(bench := bench_on(problem, "final", seed), score)
+    counts = {"present": count}
+    if bench.scenario.interferers.probability:
+        quiet = build_scenario(problem.settings.scenario.model_copy(update={"interferer_probability": 0.0}))
+        assert isinstance(quiet, Empirical)
+        counts["absent"] = Count(CountingBench(quiet, "final", bench.pfa, bench.snr_db, seed), score)
+    threshold = max((each.safe_threshold() for each in counts.values()), key=lambda each: each.value)
+    pd, rates = count.hits(threshold, bench.snr_db), {case: each.pfa(threshold) for case, each in counts.items()}
+    measured = {
+        "measured_pfa": max(rates.values()),
+        "pd": count.interval(pd),
+        "delta_pd": classical_count(problem, bench).pd().minus(pd).estimate,
+    }
+    if unguarded:
+        bare = Count(bench, unguarded).pd()
+        _checked_guard_cost(bare.estimate, count.pd().estimate)
+        measured["guard_cost"] = bare.minus(count.pd()).estimate
+    return threshold.value, measured, {"pfa_with_interferers": rates} if len(rates) > 1 else {}
+
+
+def _checked_guard_cost(unguarded: Estimate, guarded: Estimate) -> Estimate:
     if guarded.high < LEAST_KEPT_SHARE * unguarded.low:
         raise NpoptError(
             f"This network can miss strong signals, and guarding it would cut its P_D from {unguarded:.2f} to "

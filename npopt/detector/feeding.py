@@ -30,8 +30,8 @@ def row_reader(recording: Recording, facts: Facts, progress: Progress) -> RowRea
 
 
 def scenario_of(facts: Facts) -> AdditiveScenario | None:
-    """None for a user's own class: the file does not hold it, and opening a model must never run code that it names."""
-    if facts.scenario["kind"] == "custom":
+    """None for a user's class or recording: opening a model must never run or read a file that it names."""
+    if facts.scenario["kind"] in ("custom", "recorded"):
         return None
     try:
         scenario = make_scenario(**facts.scenario)

@@ -6,7 +6,7 @@ from npopt.core.errors import InputError, NpoptError
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
 from npopt.study.networks import trial_network
-from npopt.study.preparation import load_problem
+from npopt.study.preparation import load_problem, working_problem
 from npopt.study.result import StudyResult
 from npopt.training.network import Trained
 
@@ -24,7 +24,7 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
             cell.save_network("pick", network.state)
         if not cell.detector.is_intact():
             wanted.append(cell)
-            jobs.append((load_problem(cell), network))
+            jobs.append((working_problem(cell), network))
     for position, made in workers.each(MAKE_DETECTOR, jobs) if jobs else ():
         cell = wanted[position]
         if isinstance(made, NpoptError):
@@ -50,7 +50,7 @@ def detector_content(cell: CellRecord, number: int | None, classical: str | None
         return stored[0].read_bytes()
     else:
         network = result.pick_network(workers)
-    (made,) = workers.map(MAKE_DETECTOR, [(load_problem(cell), network)])
+    (made,) = workers.map(MAKE_DETECTOR, [(working_problem(cell), network)])
     if isinstance(made, NpoptError):
         raise made
     return bytes(made)

@@ -14,9 +14,11 @@ from npopt.core.graphs import GraphScorer
 from npopt.core.seeds import generator
 from npopt.detector.graph import Amplitude, Guard
 from npopt.measurement.bench import Bench
+from npopt.measurement.counting import CountingBench
 from npopt.measurement.fading import TOLERATED_FALL, ladder_db, ladder_scores, pds
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario, energy
+from npopt.scenarios.empirical import Empirical
 from npopt.training.mlp.graph import as_graph
 from npopt.trials.detectors import classical_detector
 from npopt.trials.problem import Problem
@@ -30,6 +32,7 @@ NOISE_GAINS_DB = (0.0, -10.0, 5.0)
 LOOSEST_PFA_FACTOR, THRESHOLDS = 30, 64
 # A guard that comes this near to the optimal P_D is good enough.
 NEAR_PD = 0.1
+GUARDING_KINDS = ("cell-averaging", "ordered-statistic", "normalised-matched-filter", "whitened")
 ROUGH_SAMPLES, ROUGH_PRECISION = 40_000, 0.1
 
 
@@ -37,11 +40,11 @@ def _length(z: Array) -> Array:
     return np.asarray(np.sqrt(energy(z.astype(np.float64))))
 
 
-def _amplitudes(problem: Problem, bench: Bench) -> Iterator[tuple[Amplitude, Scorer]]:
+def _amplitudes(problem: Problem, bench: Bench | CountingBench) -> Iterator[tuple[Amplitude, Scorer]]:
     """The cheapest first."""
     if problem.settings.has_front_end:
-        # The classical detectors share the network's invariance. Those that use half of the reference are never best.
-        kinds = [kind for kind in bench.scenario.classical_detectors if kind not in ("greatest-of", "smallest-of")]
+        # These share the network's front end, and their scores grow with the signal.
+        kinds = [kind for kind in bench.scenario.classical_detectors if kind in GUARDING_KINDS]
         for detector in (classical_detector(problem, kind) for kind in kinds):
             yield detector, detector
         return
@@ -50,6 +53,8 @@ def _amplitudes(problem: Problem, bench: Bench) -> Iterator[tuple[Amplitude, Sco
     # Only a user's signal can take power away, and only a user's noise can be off centre.
     if is_custom:
         yield "quietness", lambda z: 1 / (_length(z) + 1e-300)
+    if isinstance(bench, CountingBench):
+        return
     from npopt.training.mlp.amplitude import train_amplitude
 
     rng = generator(bench.seed, "guard")
@@ -60,7 +65,12 @@ def _amplitudes(problem: Problem, bench: Bench) -> Iterator[tuple[Amplitude, Sco
 
 def choose_guard(problem: Problem, scenario: Scenario, network: Scorer, seed: int) -> Guard | None:
     pfa, snr_db = problem.settings.operating_point.pfa, problem.working_snr_db
-    bench, rivals = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples(), []
+    bench: Bench | CountingBench
+    if isinstance(scenario, Empirical):
+        bench = CountingBench(scenario, "search", pfa, snr_db, seed)
+    else:
+        bench = Bench(scenario, pfa, snr_db, ROUGH_SAMPLES, ROUGH_PRECISION, seed).keep_samples()
+    rivals = []
     for kind, amplitude in _amplitudes(problem, bench):
         reading = bench.measure(amplitude)
         if (own := float(reading.calibration.threshold.value)) > 0:

@@ -14,7 +14,7 @@ from npopt.detector.model import Detector
 from npopt.measurement.roc import Scorer
 
 
-def file_scorer(path: str | os.PathLike[str], features: int) -> Scorer:
+def file_scorer(path: str | os.PathLike[str], features: int, is_recorded: bool) -> Scorer:
     if not Path(path).is_file():
         raise InputError(f"There is no model {path}.")
     try:
@@ -22,8 +22,9 @@ def file_scorer(path: str | os.PathLike[str], features: int) -> Scorer:
     except DecodeError:
         raise InputError(f"{path} is not an ONNX model, or it is damaged.") from None
     if any(entry.key == "npopt_format" for entry in model.metadata_props):
-        # A calibrated model takes a recording's units, and the scenario's rows are in its own.
-        graph = Detector.load(Path(path)).updated(calibrated_feature_power=None, calibrated_offset=None).score
+        # A calibrated model takes a recording's units, and a simulated scenario's rows are in its own.
+        uncalibrated = {} if is_recorded else {"calibrated_feature_power": None, "calibrated_offset": None}
+        graph = Detector.load(Path(path)).updated(**uncalibrated).score
     else:
         with users_code(f"Loading {path}"):
             graph = GraphScorer(model)

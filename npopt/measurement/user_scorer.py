@@ -15,7 +15,6 @@ from npopt.core.errors import InputError
 from npopt.core.seeds import generator
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario
-from npopt.scenarios.unknown_power import UnknownPower
 
 PROBE_ROWS = 256
 # Kernels differ with the size of a batch, and a GPU may multiply float32 to three digits.
@@ -35,10 +34,10 @@ def user_scorer(score: Callable[[Tensor], Tensor], scenario: Scenario, snr: floa
             restoring.enter_context(_in_eval_mode(owner))
             tensors = itertools.chain(owner.parameters(), owner.buffers())
             like = next((tensor for tensor in tensors if tensor.is_floating_point()), like)
-        scorer = _on_arrays(score, like)
+        scorer = _on_arrays(score, like, *scenario.units)
         with _buffers_restored():
             _check_rows_stand_alone(scorer, scenario, snr, max(LEAST_TOLERANCE, 8 * torch.finfo(like.dtype).eps))
-            if isinstance(scenario, UnknownPower):
+            if scenario.front_end.is_scale_free:
                 _check_invariant(scorer, scenario, snr)
         yield scorer
 
@@ -80,8 +79,9 @@ def _buffers_restored() -> Iterator[None]:
         yield
 
 
-def _on_arrays(score: Callable[[Tensor], Tensor], like: Tensor) -> Scorer:
+def _on_arrays(score: Callable[[Tensor], Tensor], like: Tensor, offset: Array, factor: float) -> Scorer:
     def scorer(z: Array) -> Array:
+        z = z if factor == 1 and not offset.any() else z * factor + offset
         with torch.no_grad():
             # The scorer gets a copy, which it is free to change.
             returned = score(torch.from_numpy(z.astype(np.float32)).to(like))

@@ -39,9 +39,11 @@ class RowShape(NamedTuple):
     features: int
     is_complex: bool
     cells: int = 1
+    is_either: bool = False
+    """Whether a cell is `features` samples, be they real or complex."""
 
     def samples(self, is_complex: bool) -> int:
-        return self.features // 2 if is_complex else self.features
+        return self.features // 2 if is_complex and not self.is_either else self.features
 
 
 @dataclass(frozen=True)

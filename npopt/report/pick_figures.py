@@ -49,7 +49,7 @@ def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
     yield Chart(
         "detection",
         "How the picks detect",
-        "Curves of P_D against P_FA and against SNR, for the picks and the classical and optimal detectors",
+        "Curves of P_D against P_FA and against SNR, for the picks and the detectors that they are set against",
         f"The median network of each pick, without the guard that an exported detector has: its ROC at the test SNR of "
         f"{problem.snr_db:.2f} dB, and its P_D at P_FA = {pfa:g} for SNRs up to {reach_db:.0f} dB. {_BANDS}",
         partial(_detection, problem, result, near_db),

@@ -16,6 +16,7 @@ _SCENARIOS = {
     "known-signal": "A known signal in white noise",
     "clutter": "A target in correlated clutter",
     "custom": "Your own scenario",
+    "recorded": "A signal added to recorded noise",
 }
 # Settings that have an effect only where another has this value.
 _ONLY_WITH = {
@@ -23,6 +24,7 @@ _ONLY_WITH = {
     "impulse_probability": ("noise", "mixture"),
     "impulse_ratio_db": ("noise", "mixture"),
     "shape": ("clutter", "k"),
+    "doppler": ("signal", "doppler"),
 }
 _ROLE_NAMES = PICK_NAMES | {
     "ridge": "On the ridge",
@@ -75,6 +77,8 @@ def glossary(result: StudyResult) -> dict[str, str]:
 
 def yardstick(result: StudyResult, usual: str = "optimal detector") -> str:
     """What ΔP_D is taken against."""
+    if result.is_counted:
+        return "best classical detector"
     return usual if result.settings.scenario.noise_power == "known" else "best scale-invariant test"
 
 
@@ -83,6 +87,7 @@ def scenario(settings: Settings) -> str:
     kind = keys.pop("kind")
     idle = {key for key, (other, value) in _ONLY_WITH.items() if keys.get(other, value) != value}
     idle |= set() if keys.get("interferer_probability") else {"interferer_probability", "interferer_ratio_db"}
+    idle |= {"checksums", "held_out_rows", "exclude_annotated", "complex"} if kind == "recorded" else set()
     listed = ", ".join(f"{key} = {shown(value)}" for key, value in keys.items() if key not in idle)
     return f"{_SCENARIOS.get(kind, kind.capitalize())} ({listed})"
 

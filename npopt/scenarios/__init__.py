@@ -8,8 +8,11 @@ from npopt.core.errors import InputError
 from npopt.scenarios.base import Scenario, linear
 from npopt.scenarios.clutter import Clutter
 from npopt.scenarios.custom import MAX_FEATURES, load_custom
+from npopt.scenarios.empirical import Sampled
 from npopt.scenarios.gaussian import Gaussian
 from npopt.scenarios.known_signal import KnownSignal
+from npopt.scenarios.recorded import Recorded
+from npopt.scenarios.recorded_files import with_checksums
 from npopt.scenarios.swerling import Swerling
 from npopt.scenarios.unknown_power import Interferers, unknown_power
 from npopt.settings.messages import validated
@@ -22,7 +25,7 @@ def make_scenario(kind: str = "gaussian", **options: Any) -> Scenario:
     """The scenario that a `[scenario]` table with these keys describes.
 
     Args:
-        kind: "gaussian", "swerling", "known-signal", "clutter" or "custom".
+        kind: "gaussian", "swerling", "known-signal", "clutter", "recorded" or "custom".
         **options: That kind's keys, which docs/scenarios.md lists, and those of docs/cfar.md.
 
     Example:
@@ -30,25 +33,36 @@ def make_scenario(kind: str = "gaussian", **options: Any) -> Scenario:
         16
     """
     plain = {key: value.tolist() if hasattr(value, "tolist") else value for key, value in options.items()}
-    return build_scenario(validated(Settings, {"scenario": with_source({"kind": kind, **plain}, Path())}).scenario)
+    table = with_source({"kind": kind, **plain}, Path())
+    # The P_FA decides only how much of a recording is read.
+    settings = validated(Settings, {"scenario": table, "operating_point": {"pfa": 1e-4}}).scenario
+    return build_scenario(with_checksums(settings) if settings.kind == "recorded" else settings)
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=4)
 def build_scenario(settings: ScenarioSettings) -> Scenario:
-    if settings.noise_power == "known":
+    if settings.kind == "recorded":
+        _refuse_wide(2 * settings.n, settings.reference)
+    if settings.noise_power == "known" or settings.kind == "recorded":
         return _cell(settings)
     # One Swerling 1 pulse is a Gaussian sample, for which there are closed forms.
     is_gaussian = settings.kind == "swerling" and (settings.n, settings.case) == (1, 1)
     cell = Gaussian(1, complex=True) if is_gaussian else build_scenario(settings.of_one_cell())
-    if (features := cell.features * (1 + settings.reference)) > MAX_FEATURES:
-        raise InputError(
-            f"scenario.reference = {settings.reference} makes rows of {features:_} values; "
-            f"lower it to fit {MAX_FEATURES:_}."
-        )
+    _refuse_wide(cell.features, settings.reference)
     interferers = Interferers(settings.interferer_probability, float(linear(settings.interferer_ratio_db)))
+    if isinstance(cell, Sampled):
+        return Sampled(unknown_power(cell.source, settings.reference, interferers))
     scenario = unknown_power(cell, settings.reference, interferers)
     scenario.refuse_if_blind()
     return scenario
+
+
+def _refuse_wide(cell_features: int, reference_cells: int) -> None:
+    if (features := cell_features * (1 + reference_cells)) > MAX_FEATURES:
+        raise InputError(
+            f"scenario.reference = {reference_cells} makes rows of {features:_} values; "
+            f"lower it to fit {MAX_FEATURES:_}."
+        )
 
 
 def _cell(settings: ScenarioSettings) -> Scenario:
@@ -63,3 +77,5 @@ def _cell(settings: ScenarioSettings) -> Scenario:
             return Clutter(settings)
         case "custom":
             return load_custom(settings)
+        case "recorded":
+            return Recorded(settings)

@@ -39,6 +39,11 @@ class Scenario(ABC):
         return FrontEnd(self.features)
 
     @property
+    def units(self) -> tuple[Array, float]:
+        """The offset of each feature, and the factor, that turn a row into one of the user's own."""
+        return np.zeros(self.features), 1.0
+
+    @property
     def cell(self) -> "Scenario":
         """The problem of the cell under test, whose features start the row."""
         return self

@@ -39,8 +39,7 @@ def _calls_differ(samples: Array) -> bool:
     return any(np.ptp(calls) > 0 and stats.kruskal(*calls).pvalue < 1e-9 for calls in summaries)
 
 
-def check_contract(scenario: Scenario, name: str) -> None:
-    rows = min(MOST_ROWS, MOST_VALUES // scenario.features)
+def check_draws(scenario: Scenario, name: str) -> None:
     rng = generator(0, "contract")
     for snr in (0.0, 1.0):
         first, again, other = (scenario.sample(8, snr, generator(seed)) for seed in (0, 0, 1))
@@ -50,6 +49,10 @@ def check_contract(scenario: Scenario, name: str) -> None:
         raise InputError(f"The rows of one call to {name}.sample share a draw. Draw each fade or phase once a row.")
     if not np.isfinite(scenario.sample(8, HIGHEST_SNR, rng)).all():
         raise InputError(f"{name}.sample is not finite at snr = {HIGHEST_SNR:g}. That is linear, not in dB.")
+
+
+def check_densities(scenario: Scenario, name: str) -> None:
+    rows, rng = min(MOST_ROWS, MOST_VALUES // scenario.features), generator(0, "densities")
 
     def draw(snr: float) -> Array:
         z = scenario.sample(rows, snr, rng).astype(np.float64)

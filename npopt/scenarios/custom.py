@@ -11,7 +11,8 @@ from npopt.core.errors import InputError
 from npopt.core.users_code import load_class, users_code
 from npopt.scenarios.base import Scenario
 from npopt.scenarios.closed_forms import ClosedForm
-from npopt.scenarios.contract import check_contract, fits_closed_form
+from npopt.scenarios.contract import check_densities, check_draws, fits_closed_form
+from npopt.scenarios.empirical import Sampled
 from npopt.settings.scenario import CustomSettings
 
 MAX_FEATURES = 8192
@@ -20,11 +21,11 @@ MAX_FEATURES = 8192
 class UserScenario(Scenario):
     def __init__(self, model: Any) -> None:
         self._model, self._name = model, type(model).__name__
-        missing = [name for name in ("features", "sample", "log_density") if not hasattr(model, name)]
+        missing = [name for name in ("features", "sample") if not hasattr(model, name)]
         if missing:
             raise InputError(
                 f"{self._name} lacks {', '.join(missing)}. A scenario has `features`, `sample(rows, snr, rng)` "
-                "and `log_density(z, snr)`; npopt.make_scenario gives the built-in ones."
+                "and, if it is known, `log_density(z, snr)`; npopt.make_scenario gives the built-in ones."
             )
         if not isinstance(model.features, int | np.integer) or not 1 <= model.features <= MAX_FEATURES:
             raise InputError(f"{self._name}.features is {model.features!r}; make it an integer, 1 to {MAX_FEATURES}.")
@@ -86,7 +87,10 @@ def as_scenario(model: Any) -> Scenario:
     if isinstance(model, Scenario) and _is_built_in(type(model)):
         return model
     scenario = UserScenario(model)
-    check_contract(scenario, type(model).__name__)
+    check_draws(scenario, type(model).__name__)
+    if not hasattr(model, "log_density"):
+        return Sampled(scenario)
+    check_densities(scenario, type(model).__name__)
     return scenario
 
 

@@ -70,7 +70,7 @@ class FrontEnd:
     """This one changes nothing. A row is a cell under test of `cell_features`, then `reference_cells` like it."""
 
     reference_cells = 0
-    is_identity = True
+    is_identity, is_scale_free = True, False
 
     def __init__(self, cell_features: int) -> None:
         self.cell_features = self.features = cell_features
@@ -114,7 +114,7 @@ class Normalising(FrontEnd):
     samples, if `keeps_samples`.
     """
 
-    is_identity = False
+    is_identity, is_scale_free = False, True
 
     def __init__(
         self,

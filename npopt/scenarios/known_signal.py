@@ -7,7 +7,7 @@ from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import CoherentDetector
 from npopt.scenarios.noise import GaussianMixture, Laplace, Noise, Normal, StudentT
 from npopt.scenarios.statistics import Statistic
-from npopt.settings.scenario import KnownSignalSettings
+from npopt.settings.scenario import KnownSignalSettings, Waveform
 
 
 def _noise(settings: KnownSignalSettings, dimensions: int) -> Noise:
@@ -23,6 +23,14 @@ def _noise(settings: KnownSignalSettings, dimensions: int) -> Noise:
             return GaussianMixture(dimensions, settings.impulse_probability, ratio)
 
 
+def unit_waveform(samples: Waveform | None, n: int, is_complex: bool) -> Array:
+    """As features, at a mean power of 1. By default it is constant."""
+    pairs = [s if isinstance(s, tuple) else (s, 0.0) for s in samples or (1.0,) * n]
+    parts = np.array(pairs).T[: 1 + is_complex].ravel()
+    parts /= np.abs(parts).max()
+    return np.asarray(parts * np.sqrt(n / (parts @ parts)), np.float32)
+
+
 class KnownSignal(AdditiveScenario):
     classical_name = "matched filter"
 
@@ -30,10 +38,7 @@ class KnownSignal(AdditiveScenario):
         self.n, self.is_complex = settings.n, settings.complex
         self.noise = _noise(settings, dimensions=1 + settings.complex)
         self.features = self.latent_features = self.n * self.noise.dimensions
-        pairs = [s if isinstance(s, tuple) else (s, 0.0) for s in settings.waveform or (1.0,) * self.n]
-        parts = np.array(pairs).T[: self.noise.dimensions].ravel()
-        parts /= np.abs(parts).max()
-        self.waveform = (parts * np.sqrt(self.n / (parts @ parts))).astype(np.float32)
+        self.waveform = unit_waveform(settings.waveform, self.n, settings.complex)
         self.statistic = Statistic.correlator(self.waveform)
 
     def _power(self, z: Array) -> Array:

@@ -25,7 +25,7 @@ _RIVALS = {
 }
 
 
-_SOURCES = {"scenario": {"source"}, "network": {"source"}}
+_SOURCES = {"scenario": {"source", "folder"}, "network": {"source"}}
 
 
 def _unused_keys(settings: Settings) -> list[str]:
@@ -157,4 +157,6 @@ def _cell(table: dict[str, Any], swept: dict[str, Any], folder: Path) -> Cell:
         _assign(table, key, value)
     for role in _SOURCES:
         table[role] = with_source(table.get(role, {}), folder, role)
+    if isinstance(table["scenario"], dict) and table["scenario"].get("kind") == "recorded":
+        table["scenario"]["folder"] = str(folder.resolve())
     return Cell(swept=swept, settings=validated(Settings, table))

@@ -1,14 +1,35 @@
 """The `[scenario]` table: one model for each kind."""
 
+import math
+import os
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    JsonValue,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from npopt.settings.fields import ClassPath, OpenTable, Real, Whole, between
 
 MAX_SLOW_PULSES = 512
 
+MODELLED_SIGNALS = ("doppler", "gaussian", "waveform")
+
 Samples = Annotated[Whole, between(1, 4096)]
+Waveform = Annotated[tuple[Real | tuple[Real, Real], ...], Field(max_length=4096)]
+
+
+def _check_waveform(waveform: Waveform | None, n: int) -> None:
+    if waveform is not None and len(waveform) != n:
+        raise ValueError(f"waveform has {len(waveform)} samples but n = {n}; set scenario.n = {len(waveform)}")
+    if waveform is not None and all(sample in (0, (0, 0)) for sample in waveform):
+        raise ValueError("waveform is all zeros; give it some energy")
 
 
 class PowerSettings(OpenTable):
@@ -63,7 +84,7 @@ class KnownSignalSettings(PowerSettings):
     kind: Literal["known-signal"] = "known-signal"
     n: Samples = 16
     complex: bool = False
-    waveform: Annotated[tuple[Real | tuple[Real, Real], ...], Field(max_length=4096)] | None = None
+    waveform: Waveform | None = None
     noise: Literal["gaussian", "laplace", "student-t", "mixture"] = "gaussian"
     dof: Annotated[Real, Field(gt=2, le=1000)] = 3.0
     impulse_probability: Annotated[Real, between(1e-6, 0.5)] = 0.1
@@ -77,16 +98,9 @@ class KnownSignalSettings(PowerSettings):
 
     @model_validator(mode="after")
     def _waveform_fits(self) -> Self:
-        if self.waveform is None:
-            return self
-        if len(self.waveform) != self.n:
-            raise ValueError(
-                f"waveform has {len(self.waveform)} samples but n = {self.n}; set scenario.n = {len(self.waveform)}"
-            )
-        if not self.complex and any(isinstance(sample, tuple) for sample in self.waveform):
+        _check_waveform(self.waveform, self.n)
+        if not self.complex and any(isinstance(sample, tuple) for sample in self.waveform or ()):
             raise ValueError("waveform holds [real, imaginary] pairs; set complex = true")
-        if all(sample in (0, (0, 0)) for sample in self.waveform):
-            raise ValueError("waveform is all zeros; give it some energy")
         return self
 
 
@@ -96,10 +110,13 @@ def _cycles_or_unknown(value: Any) -> Any:
     return value
 
 
+Doppler = Annotated[float | Literal["unknown"], BeforeValidator(_cycles_or_unknown)]
+
+
 class ClutterSettings(PowerSettings):
     kind: Literal["clutter"] = "clutter"
     n: Annotated[Whole, between(1, 256)] = 8
-    doppler: Annotated[float | Literal["unknown"], BeforeValidator(_cycles_or_unknown)] = 0.25
+    doppler: Doppler = 0.25
     clutter: Literal["gaussian", "k"] = "gaussian"
     shape: Annotated[Real, between(0.1, 100)] = 1.0
     correlation: Annotated[Real, between(0, 0.9999)] = 0.9
@@ -115,6 +132,75 @@ class CustomSettings(PowerSettings):
     source: str | None = None
 
 
+def rows_to_count(pfa: float) -> int:
+    """Enough for 400 false alarms, which fix a P_FA to 5%, and never fewer than a short recording has anyway."""
+    return max(math.ceil(400 / pfa), 100_000)
+
+
+def _as_names(value: Any) -> Any:
+    return [
+        os.fspath(each) if isinstance(each, os.PathLike) else each
+        for each in (value if isinstance(value, list | tuple) else [value])
+    ]
+
+
+class RecordedSettings(PowerSettings):
+    """`folder` is the study file's. It, the `checksums` and, from the P_FA, `held_out_rows` are filled in."""
+
+    kind: Literal["recorded"] = "recorded"
+    noise: Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1, max_length=1000)]
+    n: Annotated[Whole, between(1, 256)] = 8
+    signal: str = "gaussian"
+    doppler: Doppler = 0.25
+    waveform: Waveform | None = None
+    complex: bool = False
+    format: str | None = None
+    variable: str | None = None
+    axis: Whole | None = None
+    channel: Whole | None = None
+    exclude_annotated: bool = True
+    held_out_rows: Annotated[Whole, between(1000, 10**15)] = rows_to_count(1e-4)
+    checksums: tuple[str, ...] = ()
+    folder: str = "."
+    _excerpt: Any = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_waveform(cls, table: Any) -> Any:
+        waveform = table.get("waveform")
+        return (
+            {"n": len(waveform), "signal": "waveform"} | table
+            if isinstance(waveform, list | tuple) and waveform
+            else table
+        )
+
+    @model_validator(mode="after")
+    def _signal_is_known(self) -> Self:
+        if self.signal not in MODELLED_SIGNALS and "." not in self.signal:
+            raise ValueError(f'signal = "{self.signal}": use {", ".join(MODELLED_SIGNALS)}, or the name of a recording')
+        if self.waveform is not None and self.signal != "waveform":
+            raise ValueError('a waveform is given; set signal = "waveform"')
+        _check_waveform(self.waveform, self.n)
+        return self
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.noise, *([] if self.signal in MODELLED_SIGNALS else [self.signal]))
+
+    @property
+    def excerpt(self) -> Any:
+        """What was read from the files, if these settings carry that."""
+        return self._excerpt
+
+    def carrying(self, excerpt: Any) -> Self:
+        copy = self.model_copy()
+        copy._excerpt = excerpt
+        return copy
+
+    def shown(self) -> dict[str, Any]:
+        return super().shown() | {"noise": [Path(name).name for name in self.noise], "signal": Path(self.signal).name}
+
+
 def _default_kind(table: Any) -> Any:
     if isinstance(table, dict):
         return {"kind": "custom" if "class" in table else "gaussian"} | table
@@ -122,7 +208,7 @@ def _default_kind(table: Any) -> Any:
 
 
 ScenarioSettings = Annotated[
-    GaussianSettings | SwerlingSettings | KnownSignalSettings | ClutterSettings | CustomSettings,
+    GaussianSettings | SwerlingSettings | KnownSignalSettings | ClutterSettings | CustomSettings | RecordedSettings,
     Field(discriminator="kind"),
     BeforeValidator(_default_kind),
 ]

@@ -26,7 +26,7 @@ from npopt.settings.fields import (
     Width,
     between,
 )
-from npopt.settings.scenario import GaussianSettings, ScenarioSettings
+from npopt.settings.scenario import GaussianSettings, ScenarioSettings, rows_to_count
 from npopt.settings.space import OPTION, Point, Space
 
 MAX_WEIGHTS = 5_000_000
@@ -145,6 +145,14 @@ class Settings(Table):
     confirmation: Confirming = Confirming()
 
     @model_validator(mode="after")
+    def _rows_suit_the_pfa(self) -> Self:
+        scenario = self.scenario
+        if scenario.kind == "recorded" and "held_out_rows" not in scenario.model_fields_set:
+            rows = rows_to_count(self.operating_point.pfa)
+            object.__setattr__(self, "scenario", scenario.model_copy(update={"held_out_rows": rows}))
+        return self
+
+    @model_validator(mode="after")
     def _keys_suit_the_network(self) -> Self:
         network, space, usual = self.network, self.space, Network()
         if not network.class_path and (network.options or space.options):
@@ -178,7 +186,7 @@ class Settings(Table):
 
     @property
     def has_front_end(self) -> bool:
-        return self.scenario.noise_power == "unknown"
+        return self.scenario.noise_power == "unknown" or self.scenario.kind == "recorded"
 
     @property
     def spreads_snr(self) -> bool:

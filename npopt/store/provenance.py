@@ -21,6 +21,9 @@ def made_with(settings: Settings, study_id: str) -> MadeWith:
     for role in ROLES:
         if (source := getattr(table := getattr(settings, role), "source", None)) is not None:
             changes[role] = table.model_copy(update={"source": hashlib.sha256(source.encode()).hexdigest()[:12]})
+    if settings.scenario.kind == "recorded":
+        # A recording may move, and is known by its checksum.
+        changes["scenario"] = type(settings.scenario).model_validate(settings.scenario.shown())
     return MadeWith(study_id=study_id, settings=settings.model_copy(update=changes))
 
 
@@ -30,6 +33,9 @@ def fixed_keys(settings: Settings) -> dict[str, Any]:
     for role in ROLES:
         if checksum := keys.pop(f"{role}.source", None):
             keys[f"the checksum of the {role}'s Python file"] = checksum
+    if settings.scenario.kind == "recorded":
+        for name, checksum in zip(settings.scenario.files, keys.pop("scenario.checksums"), strict=False):
+            keys[f"the checksum of the recording {name}"] = checksum[:12]
     return {key: value for key, value in keys.items() if not key.startswith(CHANGEABLE_KEYS)}
 
 

@@ -50,4 +50,4 @@ def _measured(study: Study, settings: Settings, pfa: float, tsnr_db: float | Non
     settings = validated(Settings, table)
     progress.stage("Measuring the optimal detector")
     with Placement("cpu").start(study) as workers:
-        return from_table(settings, find_optimum(settings, workers)).optimum
+        return from_table(settings, find_optimum(settings, workers, progress)).optimum

@@ -10,12 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
-from npopt.core.seeds import derive
 from npopt.settings.space import Point, Space
 from npopt.settings.study import Settings
 from npopt.theory.objective import objective_at
 from npopt.theory.strategy import ridge, theory_pick
-from npopt.trials.problem import Problem, like_for_like
+from npopt.trials.problem import Problem, like_for_like, stage_seeds
 from npopt.trials.results import Candidate, Confirmation, Outcome, Trial
 
 RIDGE_POINTS = 4
@@ -28,10 +27,6 @@ class Train(Protocol):
     def __call__(
         self, points: Sequence[Point], seeds: Sequence[int], kept: Iterable[Point] = (), pilot: bool = False
     ) -> list[tuple[Outcome, ...]]: ...
-
-
-def stage_seeds(settings: Settings, stage: str, count: int) -> list[int]:
-    return [derive(settings.seed, stage, index) for index in range(count)]
 
 
 def planned_networks(settings: Settings) -> int:
@@ -75,7 +70,7 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train) -> Confirma
     if settings.search.pilot:
         roles["pilot"] = min(trials, key=lambda trial: trial.first_delta_pd.value).point
     picks = [roles[role] for role in ("measured", "theory") if role in roles]
-    final = retrain(roles.values(), stage_seeds(settings, "final", confirming.seeds), picks)
+    final = retrain(roles.values(), problem.final_seeds, picks)
     return Confirmation(
         trials=len(trials),
         settings=confirming,

@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+from npopt.core.errors import InputError
 from npopt.core.progress import Progress
 from npopt.execution.workers import Workers
 from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.messages import validated
 from npopt.store.cell import CellRecord
 from npopt.study.networks import kept_network, kept_outcomes
-from npopt.study.preparation import load_problem
+from npopt.study.preparation import working_problem
 from npopt.training.network import Trained
 from npopt.trials.grid_curves import Grid
 from npopt.trials.results import Confirmation
@@ -32,15 +33,20 @@ def curve_rows(
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """Giving one grid alone leaves out the other curve."""
-    problem = load_problem(cell)
+    problem = working_problem(cell)
+    lowest = problem.noise.lowest_pfa if problem.noise else 1e-12
     if pfas is None and snrs_db is None:
-        rarest = max(math.floor(math.log10(cell.settings.operating_point.pfa)) - 2, -12)
+        rarest = max(
+            math.floor(math.log10(cell.settings.operating_point.pfa)) - 2, math.ceil(math.log10(lowest) - 1e-9)
+        )
         pfas, around_db = [float(f"1e{power}") for power in range(rarest, 0)], round(problem.snr_db)
         snrs_db = range(
             max(around_db - REACH_DB, int(SNR_RANGE_DB[0])), min(around_db + REACH_DB, int(SNR_RANGE_DB[1])) + 1
         )
     asked = {"pfa": [] if pfas is None else list(pfas), "snr_db": [] if snrs_db is None else list(snrs_db)}
     grid = validated(Grid, asked, options=True)
+    if min(grid.pfa, default=1) < lowest:
+        raise InputError(f"--pfa {min(grid.pfa):g}: the lowest P_FA that this noise resolves is {1.05 * lowest:.2g}.")
     progress.stage("Measuring the curves", cell.label)
     detectors: dict[str, Trained | str] = {
         role: kept_network(cell, confirmation, role, workers) for role in kept_outcomes(confirmation) if role != "pick"

@@ -10,14 +10,14 @@ from npopt.core.progress import Progress
 from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
-from npopt.study.confirmation import Train, confirm, planned_networks, stage_seeds
+from npopt.study.confirmation import Train, confirm, planned_networks
 from npopt.study.networks import kept_outcomes
 from npopt.study.pilots import PROMOTED_SHARE, promoted
 from npopt.study.search import Search
 from npopt.study.suggesting import Factory
 from npopt.theory.objective import objective_at, objective_error_at
 from npopt.training.network import Trained
-from npopt.trials.problem import Problem
+from npopt.trials.problem import Problem, stage_seeds
 from npopt.trials.results import Curves, Round, Trial
 
 
@@ -87,7 +87,7 @@ def finish_cell(
     detectors |= {name: name for name in _beside_networks(problem)}
     progress.stage("Measuring the picks beside the classical detectors", cell.label)
     measured = workers.map("npopt.trials.curves:measure_curves", [(problem, each) for each in detectors.values()])
-    curves = _with_best_classical(dict(zip(detectors, measured, strict=True)))
+    curves = _with_best_classical(dict(zip(detectors, measured, strict=True)), problem)
     whole = {
         "curves": curves,
         "environment": versions,
@@ -99,17 +99,20 @@ def finish_cell(
 
 
 def _beside_networks(problem: Problem) -> list[str]:
+    if problem.noise:
+        return list(problem.classical_kinds)
     if problem.settings.scenario.noise_power == "known":
         return ["classical", "optimal"]
     return [*(problem.classical_kinds or ["classical"]), "fixed-threshold", "optimal", "known-power"]
 
 
-def _with_best_classical(curves: dict[str, Curves]) -> dict[str, Curves]:
+def _with_best_classical(curves: dict[str, Curves], problem: Problem) -> dict[str, Curves]:
     """Of several, the one that needs the least SNR takes the role "classical"."""
     if "classical" in curves:
         return curves
     needs_db = {role: (each.required_snr_db or [math.inf])[0] for role, each in curves.items() if each.kind}
-    best = min(needs_db, key=needs_db.__getitem__)
+    # On counted noise it was chosen before, since the final part must decide nothing.
+    best = problem.noise.classical if problem.noise else min(needs_db, key=needs_db.__getitem__)
     return {"classical" if role == best else role: each for role, each in curves.items()}
 
 

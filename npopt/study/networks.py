@@ -6,7 +6,7 @@ from npopt.core.errors import InputError
 from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
-from npopt.study.preparation import load_problem
+from npopt.study.preparation import working_problem
 from npopt.training.network import Trained
 from npopt.trials.results import Candidate, Confirmation, Outcome, Trial
 
@@ -26,7 +26,7 @@ def kept_outcomes(confirmation: Confirmation) -> dict[Kept, tuple[Candidate, Out
 def _retrained(
     cell: CellRecord, group: list[Trial] | list[Candidate], at: int, stored: Outcome, workers: Workers
 ) -> Trained:
-    train = Dispatcher(load_problem(cell), workers, lambda _: None)
+    train = Dispatcher(working_problem(cell), workers, lambda _: None)
     (again,) = train.one_of([item.point for item in group], at, [stored.seed], keep=True)
     callbacks = cell.settings.training.callbacks
     if callbacks and abs(again.pd.value - stored.pd.value) > again.pd.half_width + stored.pd.half_width:

@@ -1,13 +1,17 @@
 """From a cell's settings to the problem that workers are given."""
 
+from dataclasses import replace
 from functools import partial
 
 from npopt.core.errors import DamagedError, InputError
 from npopt.core.progress import Progress
 from npopt.execution.workers import Workers
 from npopt.scenarios import build_scenario
+from npopt.scenarios.empirical import Empirical
 from npopt.settings.study import Settings
 from npopt.store.cell import CellRecord
+from npopt.study.counted_noise import survey_noise, with_noise
+from npopt.theory.noise_survey import refuse_unresolved
 from npopt.theory.numerical import grid_db
 from npopt.theory.optimum import ExactOptimum, unreachable_pd
 from npopt.theory.tabulated import TabulatedOptimum, TheoryTable
@@ -21,6 +25,8 @@ def check(settings: Settings) -> None:
     scenario = build_scenario(settings.scenario)
     if complaint := settings.size_problem(scenario.front_end.features):
         raise InputError(complaint + ".")
+    if isinstance(scenario, Empirical):
+        refuse_unresolved(settings)
     if form := scenario.closed_form(settings.operating_point.pfa):
         ExactOptimum(form).test_snr_db(settings.operating_point)
 
@@ -43,14 +49,14 @@ def exact_problem(settings: Settings) -> Problem | None:
 
 def from_table(settings: Settings, table: TheoryTable) -> Problem:
     optimum = ExactOptimum(table.closed_form) if table.closed_form else TabulatedOptimum(table)
-    return Problem(settings, table.features, optimum, table.classical_name, table.classical_kinds)
+    return Problem(settings, table.features, optimum, table.classical_name, table.classical_kinds, table.noise)
 
 
 def _stored_problem(cell: CellRecord) -> Problem | None:
     """This never runs a user's code."""
     if table := cell.theory_table():
         return from_table(cell.settings, table)
-    return None if cell.settings.scenario.kind == "custom" else exact_problem(cell.settings)
+    return None if cell.settings.scenario.kind in ("custom", "recorded") else exact_problem(cell.settings)
 
 
 def load_problem(cell: CellRecord) -> Problem:
@@ -60,17 +66,24 @@ def load_problem(cell: CellRecord) -> Problem:
     raise DamagedError(cell.theory_path, "is missing")
 
 
+def working_problem(cell: CellRecord) -> Problem:
+    """The same, for training and measuring. It holds any recorded noise, which must be as it was."""
+    return replace(load_problem(cell), settings=with_noise(cell.settings))
+
+
 def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Problem:
-    """Like `load_problem`, but first finds and stores the optimal detector if that is needed."""
-    if problem := _stored_problem(cell):
-        return problem
-    progress.stage("Measuring the optimal detector", cell.label)
-    cell.save_theory_table(find_optimum(cell.settings, workers))
-    return load_problem(cell)
+    """Like `working_problem`, but first finds and stores the optimal detector if that is needed."""
+    if not _stored_problem(cell):
+        progress.stage("Measuring the optimal detector", cell.label)
+        cell.save_theory_table(find_optimum(cell.settings, workers, progress))
+        if noise := load_problem(cell).noise:
+            for caution in noise.cautions():
+                progress.warn(caution)
+    return working_problem(cell)
 
 
-def find_optimum(settings: Settings, workers: Workers) -> TheoryTable:
-    scenario, point = build_scenario(settings.scenario), settings.operating_point
+def find_optimum(settings: Settings, workers: Workers, progress: Progress) -> TheoryTable:
+    scenario, point, noise = build_scenario(settings.scenario), settings.operating_point, None
     table = partial(
         TheoryTable,
         features=scenario.front_end.features,
@@ -79,10 +92,19 @@ def find_optimum(settings: Settings, workers: Workers) -> TheoryTable:
     )
     if form := scenario.closed_form(point.pfa):
         return table(test_snr_db=ExactOptimum(form).test_snr_db(point), closed_form=form)
-    (test_snr_db,) = workers.map("npopt.theory.numerical:find_test_snr_db", [settings])
+    if isinstance(scenario, Empirical):
+        settings = with_noise(settings)
+        test_snr_db, name, noise = survey_noise(settings, list(scenario.classical_detectors), workers, progress)
+        table = partial(table, classical_name=name, noise=noise)
+        progress.stage("Measuring the fitted model's optimal detector")
+    else:
+        (test_snr_db,) = workers.map("npopt.theory.numerical:find_test_snr_db", [settings])
     if test_snr_db is None:
         raise unreachable_pd(point)
     snrs_db = grid_db(settings, test_snr_db)
     jobs = [(settings, test_snr_db, snrs_db[at : at + ROWS_PER_JOB]) for at in range(0, len(snrs_db), ROWS_PER_JOB)]
-    parts = workers.map("npopt.theory.numerical:tabulate", jobs)
-    return table(test_snr_db=test_snr_db, rows=tuple(row for part in parts for row in part))
+    rows = [row for part in workers.map("npopt.theory.numerical:tabulate", jobs) for row in part]
+    if noise:
+        (pds,) = workers.map("npopt.theory.noise_survey:classical_pds", [(settings, noise.classical, snrs_db)])
+        rows = [row.model_copy(update={"pd": pd}) for row, pd in zip(rows, pds, strict=True)]
+    return table(test_snr_db=test_snr_db, rows=tuple(rows))

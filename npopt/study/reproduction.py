@@ -10,7 +10,7 @@ from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
 from npopt.study.driver import environment
-from npopt.study.preparation import load_problem
+from npopt.study.preparation import working_problem
 from npopt.theory.objective import objective_at
 from npopt.training.hooks import Hooks
 from npopt.trials.results import Candidate, Outcome, Round, Trial
@@ -45,7 +45,7 @@ def reproduce(
     items = [item for _, groups in plans for _, group in groups for _, item in group]
     progress.plan(sum(len(item.networks) + len(_stored(item, pilot=True)) for item in items))
     for cell, groups in plans:
-        problem = replace(load_problem(cell), hooks=hooks)
+        problem = replace(working_problem(cell), hooks=hooks)
         train, now = Dispatcher(problem, workers, progress.advance), environment(workers)
         progress.stage("Retraining", cell.label)
         for then, group in groups:

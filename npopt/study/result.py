@@ -7,14 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from npopt.core.blocks import Blocked
 from npopt.core.errors import InputError, NpoptError
 from npopt.core.intervals import Estimate, median, with_interval
 from npopt.core.progress import Progress
 from npopt.execution import Placement
 from npopt.execution.workers import Workers
+from npopt.scenarios import build_scenario
 from npopt.settings.study import Cell, Settings, Study
 from npopt.store.cell import CellRecord
 from npopt.study import narrative
+from npopt.study.counted_noise import with_noise
 from npopt.study.curve_table import curve_rows
 from npopt.study.networks import kept_network, trial_network
 from npopt.study.verdict import Findings, Pick, Verdict, judge
@@ -96,6 +101,9 @@ class StudyResult:
     def _saving_db(self, over: str, by: str, field: str = "required_snr_db") -> Estimate | None:
         curves = self.confirmation.curves
         first, second = (getattr(curves[role], field) if role in curves else None for role in (over, by))
+        if first and second and curves[over].required_block_errors:
+            errors = np.subtract(curves[over].required_block_errors, curves[by].required_block_errors)
+            return Blocked(first.value - second.value, errors).estimate
         return first.minus(second) if first and second else None
 
     def _safe_gain_db(self) -> Estimate | None:
@@ -105,6 +113,11 @@ class StudyResult:
             filter(None, (self._saving_db(role, "measured", "safe_required_snr_db") for role in classical)),
             default=None,
         )
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the noise has no density, so that ΔP_D refers to the best classical detector."""
+        return bool(self.confirmation.curves["classical"].pfa_by_block) if self.confirmation.curves else False
 
     @property
     def full_trials(self) -> list[Trial]:
@@ -151,7 +164,13 @@ class StudyResult:
 
         with self._workers(1) as workers:
             network = self.pick_network(workers) if trial is None else trial_network(self.cell, trial, workers)
-        return learner_for(self.settings).module(network)
+        settings = with_noise(self.settings)
+        module = learner_for(settings).module(network)
+        if settings.scenario.kind != "recorded":
+            return module
+        from npopt.training.fronted import InUnits
+
+        return InUnits(*build_scenario(settings.scenario).units, module).eval()
 
     def curve_rows(
         self, pfa: Iterable[float] | None, snr_db: Iterable[float] | None, progress: Progress
@@ -186,11 +205,31 @@ class StudyResult:
     def against_classical(self) -> list[str]:
         """A sentence on the gain over the classical detector, and any on the cost of not knowing the noise power."""
         lines = self._gain_sentences()
+        if self.is_counted:
+            lines += self._beside_other_classical()
         if safe_db := self._safe_gain_db():
             lines.append(f"With every threshold raised to hold without interferers too, the gain is {safe_db:.2f} dB.")
         if loss_db := self.cfar_loss_db:
             amount = format(loss_db if loss_db.half_width else loss_db.value, ".2f")
             lines.append(f"Not knowing the noise power costs the best test {amount} dB, which is no part of ΔP_D.")
+        return lines
+
+    def _beside_other_classical(self) -> list[str]:
+        curves, gain_db = self.confirmation.curves, self.gain_db
+        gains = {
+            each.name: self._saving_db(role, "measured")
+            for role, each in curves.items()
+            if each.kind and role != "classical"
+        }
+        listed = ", ".join(f"{gain:.2f} dB over the {name}" for name, gain in gains.items() if gain)
+        lines = [f"That is the best classical detector here. The network gains {listed}."] * bool(listed)
+        if not gain_db or gain_db.low <= 0:
+            outcome = (
+                "The classical detector wins"
+                if not gain_db or gain_db.high < 0
+                else "The network is not shown to be better"
+            )
+            lines.append(f"{outcome}; `npopt export --classical best` writes the classical one.")
         return lines
 
     def _gain_sentences(self) -> list[str]:
@@ -215,7 +254,8 @@ class StudyResult:
         lines, curves = narrative.cautions(self.findings, self.settings.confirmation.margin), self.confirmation.curves
         if "measured" in curves and (fading_db := curves["measured"].fading_snr_db) is not None:
             lines.append(f"Measured pick: {narrative.fading(fading_db)}")
-        return lines
+        table = self.cell.theory_table() if self.is_counted else None
+        return lines + (table.noise.cautions() if table and table.noise else [])
 
     def __repr__(self) -> str:
         return f"<StudyResult {self.settings.name} {self.label}: {self.headline}>"
@@ -255,7 +295,9 @@ class StudyResult:
 
     def _gains(self) -> dict[str, Any]:
         gains = with_interval("gain_db", self.gain_db) | {"classical": self.confirmation.classical_name}
-        if self.settings.scenario.noise_power == "unknown":
+        if self.is_counted and "measured" in self.confirmation.curves:
+            gains |= with_interval("held_out_pfa", self.confirmation.curves["measured"].held_out_pfa)
+        elif self.settings.scenario.noise_power == "unknown":
             gains |= with_interval("cfar_loss_db", self.cfar_loss_db) | with_interval(
                 "safe_gain_db", self._safe_gain_db()
             )

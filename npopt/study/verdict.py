@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import special
 
+from npopt.core.blocks import reach
 from npopt.core.intervals import Z95, Estimate, median, proportion, with_interval
 from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
@@ -139,9 +140,22 @@ def _delta_pds(candidate: Candidate) -> Any:
     return np.array([network.delta_pd.value for network in candidate.networks])
 
 
+def _block_errors(candidate: Candidate) -> Any:
+    errors = [network.block_errors for network in candidate.networks if network.block_errors]
+    return np.mean(errors, axis=0) if errors else 0.0
+
+
 def paired_difference(first: Candidate, second: Candidate) -> Estimate:
-    """Each seed has its own measurement samples, so the spread over seeds holds the measurement error."""
-    return median(_delta_pds(first) - _delta_pds(second))
+    """Each seed has its own measurement samples, so the spread over seeds holds the measurement error.
+
+    Counted noise is the same for every seed, and its error is added.
+    """
+    shared_error = (
+        reach(_block_errors(first) - _block_errors(second))
+        if any(n.block_errors for n in first.networks + second.networks)
+        else 0.0
+    )
+    return median(_delta_pds(first) - _delta_pds(second)).widened(shared_error, shared_error)
 
 
 def count_collapsed(delta_pds: Sequence[float]) -> int:
@@ -156,6 +170,8 @@ def _pick(settings: Settings, candidate: Candidate, measured: Candidate) -> Pick
     # The optimal P_D is the same number for every seed, so its error does not show in their spread.
     first = candidate.networks[0]
     shared_error = math.sqrt(max(first.delta_pd.half_width**2 - first.pd.half_width**2, 0.0))
+    if np.ndim(errors := _block_errors(candidate)):
+        shared_error = reach(errors)
     unit, ranges = to_unit(settings.space, candidate.point), settings.space.ranges()
     return Pick(
         point=candidate.point,

@@ -12,6 +12,7 @@ from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_
 from npopt.measurement.roc import NullScores
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
+from npopt.scenarios.empirical import Empirical
 from npopt.scenarios.unknown_power import UnknownPower
 from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.study import Settings
@@ -24,6 +25,7 @@ SAMPLES_FACTOR = 6
 # The density is the slope of P_FA between thresholds whose P_FA is e^±WINDOW times the target.
 WINDOW = 0.7
 ATOM_SHARE = 0.01
+MODEL_PRECISION = 0.05
 
 
 def _cost(scenario: Scenario) -> int:
@@ -62,9 +64,12 @@ def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list
     settings, test_snr_db, snrs_db = job
     scenario, measuring = build_scenario(settings.scenario), settings.measurement
     sizes = SAMPLES_FACTOR * measuring.samples // _cost(scenario), measuring.precision / 2
+    if isinstance(scenario, Empirical):
+        # A model's P_D is never used, and its misfit outweighs any error in its objective.
+        scenario, sizes = scenario.model, (measuring.samples // 2, MODEL_PRECISION)
     bench = Bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
     bench.keep_samples()
-    return [_row(bench, scenario, snr_db, measuring.samples // 4) for snr_db in snrs_db]
+    return [_row(bench, scenario, snr_db, min(measuring.samples, sizes[0] // 2) // 4) for snr_db in snrs_db]
 
 
 def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> TheoryRow:

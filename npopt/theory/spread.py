@@ -34,7 +34,7 @@ class SpreadOptimum(Optimum):
         self._single, self._offsets_db, self._log_weights = single, nodes * spread_db / 2, np.log(weights / 2)
 
     def _snrs_db(self, tsnr_db: ArrayLike) -> Array:
-        return np.asarray(tsnr_db, dtype=float)[..., None] + self._offsets_db
+        return np.asarray(np.add.outer(tsnr_db, self._offsets_db))
 
     def _log_terms(self, tsnr_db: ArrayLike) -> Array:
         if not isinstance(self._single, ExactOptimum):

@@ -9,6 +9,7 @@ from npopt.scenarios.base import linear
 from npopt.scenarios.closed_forms import ClosedForm
 from npopt.settings.stored import Part, Stored
 from npopt.settings.study import OperatingPoint
+from npopt.theory.noise_facts import NoiseFacts
 from npopt.theory.optimum import Optimum
 
 
@@ -33,6 +34,8 @@ class TheoryTable(Part):
     classical_kinds: tuple[str, ...] = ()
     rows: tuple[TheoryRow, ...] = ()
     closed_form: ClosedForm | None = None
+    noise: NoiseFacts | None = None
+    """Where this is set, the rows are a fitted model's, except that each `pd` is the best classical detector's."""
 
 
 def _growth(snr_db: ArrayLike) -> Array:
@@ -77,7 +80,9 @@ class TabulatedOptimum(Optimum):
     def pd(self, snr_db: float) -> Estimate:
         return Estimate(*self._pd(self._inside(snr_db)).tolist())
 
-    def mismatch(self, tsnr_db: float) -> Estimate:
+    def mismatch(self, tsnr_db: float) -> Estimate | None:
+        if self.table.noise:
+            return None
         return self._best.minus(Estimate(*self._pd_at_test(self._inside(tsnr_db)).tolist()))
 
     def test_snr_db(self, point: OperatingPoint) -> float:

@@ -104,6 +104,8 @@ def cell_note(state: CellState) -> str:
         )
     else:
         verdict, advice = _VERDICTS[result.verdict], f"Use {_point(result)}"
+        if result.is_counted and result.gain_db:
+            verdict = f"{result.gain_db.value:+.1f} dB over the best classical detector. {verdict}"
         detail = f"{plain(result.headline)} The settings to use are those of {_source(result)}."
     table = page.table_link("Open the trials' table", cell_view(state.cell.index) if state.cell.swept else VIEW_NAME)
     figure = page.figure(f"Both objectives of {drawn}")

@@ -51,6 +51,21 @@ class Fronted(nn.Module):
         return scores if ceiling is None else torch.minimum(scores, ceiling.tensor)
 
 
+class InUnits(nn.Module):
+    """A `network` that takes rows in a recording's own units."""
+
+    offset: Tensor
+
+    def __init__(self, offset: Array, factor: float, network: nn.Module) -> None:
+        super().__init__()
+        self.register_buffer("offset", torch.tensor(offset, dtype=torch.float32))
+        self.factor, self.network = factor, network
+
+    def forward(self, rows: Tensor) -> Tensor:
+        scores: Tensor = self.network((rows - self.offset) / self.factor)
+        return scores
+
+
 class FrontedLearner(Learner):
     def __init__(self, inner: Learner, front_end: FrontEnd) -> None:
         super().__init__(inner.settings, inner.hooks)

@@ -18,6 +18,7 @@ from npopt.scenarios import build_scenario
 from npopt.scenarios.classical import Classical
 from npopt.scenarios.unknown_power import UnknownPower
 from npopt.settings.fields import SNR_RANGE_DB
+from npopt.trials.counted import counted_curves
 from npopt.trials.detectors import Subject, scorer_of
 from npopt.trials.problem import Problem
 from npopt.trials.results import Curves
@@ -46,6 +47,13 @@ def with_strong_signals_db(grid_db: list[float]) -> list[float]:
     return sorted({*grid_db, *strong_db.tolist()})
 
 
+def _goal(problem: Problem) -> float:
+    """The P_D at which SNRs are compared. The rows cannot tell one nearer than this from 1, or from chance."""
+    point = problem.settings.operating_point
+    least = max(point.pfa + 10 * math.sqrt(point.pfa / H1_ROWS), RESOLVED_PD)
+    return min(max(point.pd or problem.optimum.pd(problem.snr_db).value, least), 1 - RESOLVED_PD)
+
+
 class _Survey:
     def __init__(self, problem: Problem) -> None:
         settings, self.problem = problem.settings, problem
@@ -53,9 +61,7 @@ class _Survey:
         sizes = settings.measurement.samples, settings.measurement.precision
         self.bench = Bench(self.scenario, pfa, problem.snr_db, *sizes, derive(settings.seed, "curves"))
         self.grid_db = near_db(problem.snr_db)
-        # The rows cannot tell a P_D nearer than this from 1, or from chance.
-        least = max(pfa + 10 * math.sqrt(pfa / H1_ROWS), RESOLVED_PD)
-        self.goal = min(max(settings.operating_point.pd or problem.optimum.pd(problem.snr_db).value, least), 1 - RESOLVED_PD)
+        self.goal = _goal(problem)
 
     def _h1(self, score: Scorer, at_db: float, rows: int = H1_ROWS) -> Array:
         return ascending_scores(score, h1_pieces(self.scenario, at_db, rows, generator(self.bench.seed, "h1")))
@@ -127,6 +133,9 @@ class _Survey:
 
 def measure_curves(job: tuple[Problem, Subject], device: str) -> Curves:
     problem, subject = job
+    if problem.noise:
+        snrs_db = with_strong_signals_db(near_db(problem.snr_db))
+        return counted_curves(problem, scorer_of(problem, subject, device), snrs_db, _goal(problem))
     survey = _Survey(problem)
     special = {"optimal": survey.optimal, "known-power": survey.known_power, "fixed-threshold": survey.fixed_threshold}
     if isinstance(subject, str) and subject in special:

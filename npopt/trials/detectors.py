@@ -5,10 +5,13 @@ from functools import lru_cache
 from npopt.core.errors import InputError
 from npopt.core.seeds import derive
 from npopt.measurement.bench import Bench
+from npopt.measurement.counting import fitted_classical
 from npopt.measurement.roc import Scorer
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
 from npopt.scenarios.classical import Classical
+from npopt.scenarios.empirical import Empirical
+from npopt.theory.noise_survey import tuning_pd
 from npopt.training.learner import learner_for
 from npopt.training.network import Trained
 from npopt.trials.problem import Problem
@@ -35,6 +38,8 @@ def classical_detector(problem: Problem, kind: str) -> Classical:
     if kind not in scenario.classical_detectors:
         kinds = ", ".join(["best", *scenario.classical_detectors]) if scenario.classical_detectors else "none"
         raise InputError(f"--classical {kind}: the classical detectors that can be exported here are {kinds}.")
+    if isinstance(scenario, Empirical):
+        return fitted_classical(scenario, kind, settings.operating_point.pfa, tuning_pd(settings.operating_point))[1]
     return _best_variant(scenario, kind, settings.operating_point.pfa, problem.working_snr_db, settings.seed)
 
 

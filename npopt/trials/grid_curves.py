@@ -8,9 +8,11 @@ from pydantic import Field
 from npopt.core.intervals import Estimate
 from npopt.core.seeds import derive
 from npopt.measurement.bench import Bench, optimal_pd
+from npopt.measurement.counting import Count
 from npopt.measurement.grids import over_snrs
 from npopt.scenarios import build_scenario
 from npopt.settings.fields import Decibels, Pfa, Table
+from npopt.trials.counted import bench_on
 from npopt.trials.detectors import Subject, scorer_of
 from npopt.trials.problem import Problem
 
@@ -34,8 +36,13 @@ def measure_grid(job: tuple[Problem, Subject, Grid], device: str) -> list[CurveP
     problem, subject, grid = job
     settings, scenario = problem.settings, build_scenario(problem.settings.scenario)
     own_pfa, sizes = settings.operating_point.pfa, (settings.measurement.samples, settings.measurement.precision)
-    bench = Bench(scenario, own_pfa, problem.snr_db, *sizes, derive(settings.seed, "curves"))
-    if subject in ("optimal", "known-power"):
+    seed = derive(settings.seed, "curves")
+    bench = Bench(scenario, own_pfa, problem.snr_db, *sizes, seed)
+    if problem.noise:
+        count = Count(bench_on(problem, "final", seed), scorer_of(problem, subject, device))
+        roc = [count.interval(count.pd(pfa)) for pfa in grid.pfa]
+        by_snr = [count.interval(count.pd(None, snr_db)) for snr_db in grid.snr_db]
+    elif subject in ("optimal", "known-power"):
         bench = bench if subject == "optimal" else bench.on(scenario.cell)
         roc = [optimal_pd(bench.at(pfa)) for pfa in grid.pfa]
         by_snr = [optimal_pd(bench.at(None, snr_db)) for snr_db in grid.snr_db]

@@ -2,11 +2,12 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 from npopt.core.intervals import Estimate
 from npopt.core.seeds import derive
-from npopt.measurement.bench import Bench
-from npopt.measurement.roc import NullScores, Threshold
+from npopt.measurement.bench import Bench, Reading
+from npopt.measurement.roc import NullScores, Scorer, Threshold
 from npopt.scenarios import build_scenario
 from npopt.settings.scenario import ScenarioSettings
 from npopt.settings.space import Point
@@ -14,6 +15,7 @@ from npopt.settings.study import Measuring
 from npopt.theory.objective import ideal_output, log_odds
 from npopt.training.learner import learner_for
 from npopt.training.network import NonFiniteOutputError, Trained
+from npopt.trials.counted import count_loss
 from npopt.trials.problem import Problem, StackJob
 from npopt.trials.results import Outcome
 
@@ -49,21 +51,32 @@ def measure_network(problem: Problem, network: Trained, seed: int, device: str) 
 
     if network.fault or not network.is_finite():
         return diverged(network.fault or "its weights are not finite")
-    bench = _bench(settings.scenario, settings.operating_point.pfa, problem.snr_db, settings.measurement, seed)
     try:
-        # A user's module may round, sort or gate, so its score is not known to be continuous.
-        reading = bench.measure(
-            learner_for(settings).scorer(network, device), may_jump=bool(settings.network.class_path)
-        )
+        score = learner_for(settings).scorer(network, device)
+        reading, loss = _counted(problem, score, seed) if problem.noise else _simulated(problem, score, seed)
     except NonFiniteOutputError:
         return diverged("its outputs are not finite")
-    return Outcome(
-        seed=seed,
-        pd=reading.pd,
-        delta_pd=optimal.minus(reading.pd),
-        loss_db=_loss_db(problem, reading.pd),
-        pfa_at_eta_net=_pfa_at_eta_net(problem, network.point, reading.calibration.null),
-    )
+    at_eta_net = _pfa_at_eta_net(problem, network.point, reading.calibration.null)
+    return Outcome(seed=seed, pd=reading.pd, pfa_at_eta_net=at_eta_net, **loss)
+
+
+def _simulated(problem: Problem, score: Scorer, seed: int) -> tuple[Reading, dict[str, Any]]:
+    settings = problem.settings
+    bench = _bench(settings.scenario, settings.operating_point.pfa, problem.snr_db, settings.measurement, seed)
+    # A user's module may round, sort or gate, so its score is not known to be continuous.
+    reading = bench.measure(score, may_jump=bool(settings.network.class_path))
+    delta_pd = problem.optimum.pd(problem.snr_db).minus(reading.pd)
+    return reading, {"delta_pd": delta_pd, "loss_db": _loss_db(problem, reading.pd)}
+
+
+def _counted(problem: Problem, score: Scorer, seed: int) -> tuple[Reading, dict[str, Any]]:
+    """The final stage's seeds, and they alone, meet the final part."""
+    count, loss = count_loss(problem, score, "search", seed)
+    fields: dict[str, Any] = {"loss_db": _loss_db(problem, count.interval(count.pd()))}
+    if seed in problem.final_seeds:
+        chosen_by, (count, loss) = loss.value, count_loss(problem, score, "final", seed)
+        fields = {"search_delta_pd": chosen_by, "block_errors": tuple(loss.errors.round(6).tolist())}
+    return count.reading(), fields | {"delta_pd": loss.estimate}
 
 
 def _loss_db(problem: Problem, pd: Estimate) -> Estimate | None:

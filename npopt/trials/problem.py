@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from npopt.core.seeds import derive
 from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
+from npopt.theory.noise_facts import NoiseFacts
 from npopt.theory.optimum import ExactOptimum, Optimum
 from npopt.theory.spread import spread_over
 from npopt.theory.strategy import textbook_point
@@ -22,6 +24,8 @@ class Problem:
     optimum: Optimum
     classical_name: str = ""
     classical_kinds: tuple[str, ...] = ()
+    noise: NoiseFacts | None = None
+    """Set where the noise has no density. `optimum.pd` is then the best classical detector's."""
     hooks: Hooks = field(default_factory=Hooks)
 
     @cached_property
@@ -33,6 +37,10 @@ class Problem:
         """The test SNR may be far from where detectors differ, so choices among them are made here."""
         found_db = self.optimum.required_snr_db(WORKING_PD)
         return self.snr_db if found_db is None else found_db
+
+    @cached_property
+    def final_seeds(self) -> list[int]:
+        return stage_seeds(self.settings, "final", self.settings.confirmation.seeds)
 
     @property
     def has_analytic_objective(self) -> bool:
@@ -51,6 +59,10 @@ class Problem:
         """A pilot is a whole cycle of the learning rate, since the start of a long cycle says little about its end."""
         steps = max(round(self.settings.training.steps * (self.settings.search.pilot or 1)), 1)
         return replace(self, settings=self.settings.training_with(steps=steps))
+
+
+def stage_seeds(settings: Settings, stage: str, count: int) -> list[int]:
+    return [derive(settings.seed, stage, index) for index in range(count)]
 
 
 def like_for_like(point: Point, like: Point) -> Point:

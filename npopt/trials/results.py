@@ -14,7 +14,11 @@ from npopt.training.network import Trained
 
 
 class Outcome(Stored):
-    """One trained network, measured. A diverged one detects nothing, and says why."""
+    """One trained network, measured. A diverged one detects nothing, and says why.
+
+    On counted noise, `block_errors` has each block's share of the error of ΔP_D, and a network of the final stage has
+    its `search_delta_pd` too, by which one is chosen.
+    """
 
     seed: int
     pd: Estimate
@@ -23,6 +27,8 @@ class Outcome(Stored):
     pfa_at_eta_net: Estimate | None = None
     loss_curve: tuple[float, ...] = ()
     diverged: str | None = None
+    block_errors: tuple[float, ...] = ()
+    search_delta_pd: float | None = None
     network: InstanceOf[Trained] | None = Field(None, exclude=True, repr=False)
 
     @property
@@ -124,7 +130,7 @@ class Candidate(Stored):
     mismatch: Estimate | None = None
 
     def ranked(self) -> list[Outcome]:
-        return sorted(self.networks, key=lambda network: network.delta_pd.value)
+        return sorted(self.networks, key=lambda n: n.delta_pd.value if n.search_delta_pd is None else n.search_delta_pd)
 
 
 class Curves(Stored):
@@ -143,6 +149,9 @@ class Curves(Stored):
     pfa_at_edge: tuple[tuple[float, Estimate], ...] = ()
     required_snr_db: Estimate | None = None
     safe_required_snr_db: Estimate | None = None
+    required_block_errors: tuple[float, ...] = ()
+    held_out_pfa: Estimate | None = None
+    pfa_by_block: tuple[tuple[float, Estimate], ...] = ()
     required_for_pd: float | None = None
     fading_snr_db: float | None = None
 

@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 import npopt
 from npopt.core.seeds import generator
 from npopt.measurement.bench import Bench, optimal_scorer
-from npopt.scenarios.contract import check_contract
+from npopt.scenarios.contract import check_densities, check_draws
 from npopt.scenarios.custom import as_scenario
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "rayleigh.py"
@@ -34,7 +34,8 @@ def label(options):
 class TestContract:
     def test_the_sampler_fits_the_density(self, options):
         scenario = npopt.make_scenario(**options)
-        check_contract(scenario, "scenario")
+        check_draws(scenario, "scenario")
+        check_densities(scenario, "scenario")
         assert scenario.sample(5, 1.0, generator(0)).shape == (5, scenario.features)
 
     def test_the_likelihood_ratio_has_mean_one_under_h0(self, options):

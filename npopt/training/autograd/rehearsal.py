@@ -17,6 +17,7 @@ from npopt.settings.study import Settings
 from npopt.training.autograd.building import build
 from npopt.training.autograd.learner import ModuleLearner
 from npopt.training.autograd.single import defines
+from npopt.training.fronted import InUnits
 from npopt.training.hooks import Hooks
 from npopt.training.learner import learner_for
 
@@ -74,7 +75,9 @@ def rehearse(job: tuple[Settings, Sequence[Point]], device: str) -> str | None:
     ((network,),) = learner.train(scenario, points[:1], [0], device)
     if not network.is_finite():
         return None
-    with user_scorer(learner_for(settings).module(network), scenario, float(linear(points[0].tsnr_db))):
+    with user_scorer(
+        InUnits(*scenario.units, learner_for(settings).module(network)), scenario, float(linear(points[0].tsnr_db))
+    ):
         pass
     try:
         learner.graph(network)

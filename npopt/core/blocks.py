@@ -1,0 +1,43 @@
+"""Intervals for rows that depend on one another, from how a figure varies over blocks of time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from npopt.core.arrays import Array
+from npopt.core.intervals import Estimate
+
+# Neighbouring blocks are also joined by twos and fours, since a slow drift ties them together.
+JOINED = (1, 2, 4)
+
+
+def reach(errors: ArrayLike, confidence: float = 0.975) -> float:
+    """How far a figure may be from the truth on one side, given each block's share of its error."""
+    shares, reaches = np.asarray(errors), [0.0]
+    for size in JOINED if shares.size else ():
+        sums = np.add.reduceat(shares, np.arange(0, len(shares), size))
+        freedom = len(sums) - 1
+        reaches.append(float(special.stdtrit(freedom, confidence)) * math.sqrt(sums @ sums * len(sums) / freedom))
+    return max(reaches)
+
+
+class Blocked(NamedTuple):
+    """A figure, and each block's share of its error. Figures from the same rows subtract block by block."""
+
+    value: float
+    errors: Array
+
+    @classmethod
+    def mean(cls, values: Array, blocks: Array, count: int) -> "Blocked":
+        mean = float(values.mean())
+        return cls(mean, (np.bincount(blocks, values, count) - mean * np.bincount(blocks, None, count)) / len(values))
+
+    def minus(self, other: "Blocked") -> "Blocked":
+        return Blocked(self.value - other.value, self.errors - other.errors)
+
+    @property
+    def estimate(self) -> Estimate:
+        return Estimate(self.value, self.value - reach(self.errors), self.value + reach(self.errors))

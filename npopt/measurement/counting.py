@@ -1,0 +1,165 @@
+"""Measure scorers by counting on held-out rows, where the noise has no density to sample from."""
+
+import math
+from collections.abc import Callable
+from functools import cache, cached_property, lru_cache
+
+import numpy as np
+from scipy import optimize, special
+
+from npopt.core.arrays import Array
+from npopt.core.blocks import Blocked, reach
+from npopt.core.errors import InputError, NpoptError
+from npopt.core.intervals import Estimate, proportion
+from npopt.core.seeds import generator
+from npopt.measurement.bench import KEPT_VALUES, Reading
+from npopt.measurement.roc import Calibration, NullScores, Scorer, Threshold
+from npopt.recordings.excerpt import BLOCKS
+from npopt.scenarios.base import linear
+from npopt.scenarios.classical import Classical
+from npopt.scenarios.empirical import Empirical, HeldOut
+from npopt.settings.fields import SNR_RANGE_DB
+from npopt.settings.scenario import rows_to_count
+
+H1_ROWS = 50_000
+# A P_FA is resolved if the final part holds this many independent false alarms, which fix it to a third.
+FEWEST_ALARMS = 8
+# How far alarms cluster is judged where there are at least this many.
+CLUSTER_ALARMS = 200
+# The safe threshold is sought in steps of this factor in P_FA.
+SAFETY_STEP = 0.97
+
+
+class CountingBench:
+    """Every scorer on one bench meets the same rows, and the same signals in them."""
+
+    def __init__(self, scenario: Empirical, part: HeldOut, pfa: float, snr_db: float, seed: int) -> None:
+        self.scenario, self.part, self.pfa, self.snr_db, self.seed = scenario, part, pfa, snr_db, seed
+        self.wanted = scenario.held_out_rows or rows_to_count(pfa)
+        self.blocks = scenario.blocks(part, self.wanted)
+        self.every = -(-len(self.blocks) // H1_ROWS)
+        self._kept: dict[float | None, list[Array]] = {}
+
+    def scores(self, score: Scorer, snr_db: float | None) -> Array:
+        """Of noise alone for None."""
+        snr, every = (0.0, 1) if snr_db is None else (float(linear(snr_db)), self.every)
+        pieces = self._kept.get(snr_db) or self.scenario.held_out(
+            self.part, self.wanted, snr, generator(self.seed, "h1"), every
+        )
+        if snr_db in (None, self.snr_db) and len(self.blocks) * self.scenario.features <= KEPT_VALUES // 4:
+            pieces = self._kept[snr_db] = list(pieces)
+        return np.concatenate([score(z) for z in pieces])
+
+    def measure(self, score: Scorer) -> Reading:
+        return Count(self, score).reading()
+
+
+class Count:
+    """One scorer on one bench."""
+
+    def __init__(self, bench: CountingBench, score: Scorer) -> None:
+        self.bench, self._h0 = bench, bench.scores(score, None)
+        self._h1 = lru_cache(maxsize=64)(lambda snr_db: bench.scores(score, snr_db))
+
+    @cached_property
+    def null(self) -> NullScores:
+        return NullScores(self._h0, np.full(len(self._h0), 1 / len(self._h0)), BLOCKS, self.bench.blocks)
+
+    def alarms(self, threshold: Threshold) -> Blocked:
+        return Blocked.mean(threshold.decisions(self._h0), self.bench.blocks, BLOCKS)
+
+    def pfa(self, threshold: Threshold) -> Estimate:
+        """Its error is on a log scale, and is never less than that of independent rows."""
+        rate, rows = self.alarms(threshold), len(self._h0)
+        factor, plain = math.exp(reach(rate.errors) / (rate.value or 1)), proportion(rate.value * rows, rows)
+        return Estimate(rate.value, min(rate.value / factor, plain.low), max(min(rate.value * factor, 1), plain.high))
+
+    def pfa_by_block(self, threshold: Threshold, rows_per_alarm: float) -> list[tuple[float, Estimate]]:
+        sizes = np.bincount(self.bench.blocks, None, BLOCKS) / rows_per_alarm
+        alarms = np.bincount(self.bench.blocks, threshold.decisions(self._h0), BLOCKS) / rows_per_alarm
+        return [(float(at), proportion(alarms[at], sizes[at])) for at in np.flatnonzero(sizes).tolist()]
+
+    def hits(self, threshold: Threshold, snr_db: float) -> Blocked:
+        return Blocked.mean(threshold.decisions(self._h1(snr_db)), self.bench.blocks[:: self.bench.every], BLOCKS)
+
+    def pd(self, pfa: float | None = None, snr_db: float | None = None) -> Blocked:
+        """At the threshold that these rows give for the P_FA. A block with too many alarms raises that for all."""
+        pfa, snr_db = pfa or self.bench.pfa, self.bench.snr_db if snr_db is None else snr_db
+        strict, own, loose = (self.hits(self.null.threshold(pfa * factor), snr_db) for factor in (0.5, 1, 2))
+        slope = (loose.value - strict.value) / (pfa * math.log(4))
+        return Blocked(own.value, own.errors - slope * self.alarms(self.null.threshold(pfa)).errors)
+
+    def interval(self, pd: Blocked) -> Estimate:
+        """Where every row or none is detected, the blocks show no spread, so a binomial interval is the least."""
+        rows = len(self.bench.blocks[:: self.bench.every])
+        (value, low, high), plain = pd.estimate, proportion(pd.value * rows, rows)
+        return Estimate(value, min(low, plain.low), max(high, plain.high)).clipped(0.0, 1.0)
+
+    def reading(self) -> Reading:
+        pfa = self.bench.pfa
+        error = reach(self.alarms(self.null.threshold(pfa)).errors, special.ndtr(1)) / pfa
+        return Reading(self.interval(self.pd()), Calibration(self.null, pfa, error), {"held-out rows": len(self._h0)})
+
+    def required_snr_db(self, pd: float) -> Blocked | None:
+        """The lowest SNR at which the P_D is reached, if it ever is."""
+        threshold = self.null.threshold(self.bench.pfa)
+        excess: Callable[[float], float] = cache(
+            lambda snr_db: float(threshold.decisions(self._h1(snr_db)).mean()) - pd
+        )
+        rungs_db = np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 1, 10).tolist()
+        if not (rung := next((at for at, snr_db in enumerate(rungs_db) if excess(snr_db) > 0), 0)):
+            return None
+        found_db = float(optimize.brentq(excess, *rungs_db[rung - 1 : rung + 1], xtol=0.02))
+        slope = max(excess(found_db + 0.5) - excess(found_db - 0.5), 1e-6)
+        return Blocked(found_db, -self.pd(snr_db=found_db).errors / slope)
+
+    def rows_per_alarm(self) -> float:
+        """How many rows are worth one independent row, for counting alarms."""
+        rows = len(self._h0)
+        rate = self.alarms(self.null.threshold(min(max(self.bench.pfa, CLUSTER_ALARMS / rows), 0.2)))
+        return max(float(rate.errors @ rate.errors) * rows / (rate.value * (1 - rate.value)), 1.0)
+
+    def safe_threshold(self) -> Threshold:
+        """The lowest whose P_FA is at most the target with 95% confidence.
+
+        A few alarms can agree over the blocks by chance, so the relative error is never taken to fall as they thin out.
+        """
+        pfa, rows, relative = self.bench.pfa, len(self._h0), 0.0
+        for rate in (pfa * SAFETY_STEP**step for step in range(-40, 400)):
+            counted = self.alarms(threshold := Threshold(float(self.null.threshold(rate).value), 0.0))
+            if counted.value == 0:
+                break
+            relative = max(relative, reach(counted.errors, 0.95) / counted.value)
+            independent = special.gammaincinv(counted.value * rows + 1, 0.95) / rows
+            if max(counted.value * math.exp(relative), independent) <= pfa:
+                return threshold
+        raise NpoptError(
+            f"No threshold can be shown to hold a P_FA of {pfa:g}: the false alarms come from too few stretches of "
+            'the noise. Record more of it, or if its power drifts, set scenario.noise_power = "unknown".'
+        )
+
+
+def lowest_pfa(count: Count) -> float:
+    """The lowest that the final part resolves, judged by this scorer's alarms on its own part. Less is refused."""
+    bench = count.bench
+    rows = len(bench.scenario.blocks("final", bench.wanted))
+    lowest = FEWEST_ALARMS * count.rows_per_alarm() / rows
+    if bench.pfa < lowest:
+        raise InputError(
+            f"This noise cannot resolve a P_FA of {bench.pfa:g}. Its final part has {rows:_} rows, worth "
+            f"{FEWEST_ALARMS / lowest:_.0f} independent ones, so the lowest P_FA that it supports is "
+            f"{1.05 * lowest:.2g}. " + bench.scenario.length_for(rows, 2 * lowest / bench.pfa)
+        )
+    return lowest
+
+
+@lru_cache(maxsize=32)
+def fitted_classical(scenario: Empirical, kind: str, pfa: float, pd: float) -> tuple[float, Classical]:
+    """The variant of this kind that reaches the P_D at the lowest SNR on the search part, and that SNR in dB."""
+    bench = CountingBench(scenario, "search", pfa, 0.0, 0)
+
+    def needed_db(variant: Classical) -> float:
+        found = Count(bench, variant).required_snr_db(pd)
+        return found.value if found else math.inf
+
+    return min(((needed_db(each), each) for each in scenario.classical_detectors[kind]), key=lambda pair: pair[0])

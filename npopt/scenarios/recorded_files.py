@@ -1,0 +1,133 @@
+"""Read the files that a recorded scenario names, and refuse any that has changed."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
+from npopt.core.progress import Progress
+from npopt.recordings import ReadOptions, Recording, RowReader, RowShape, open_recordings
+from npopt.recordings.excerpt import PARTS, Part, is_table, read_part
+from npopt.scenarios.front_end import USUAL_GUARD_CELLS
+from npopt.settings.scenario import RecordedSettings
+
+# What is held in memory: 64 MB of complex samples for training, and twice that for each held-out part.
+MOST_TRAINING_SAMPLES, MOST_HELD_OUT_SAMPLES = 1 << 23, 1 << 24
+# Rows of a signal with less of its mean power than this are the silence between signals.
+SILENT_SHARE = 0.01
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The noise, less its `offset` and over the root of its `power`, and any recorded signals at unit power."""
+
+    key: str
+    parts: dict[str, Part] = field(compare=False)
+    offset: complex = field(compare=False)
+    power: float = field(compare=False)
+    is_table: bool = field(compare=False)
+    recorded_samples: int = field(compare=False)
+    signals: Array | None = field(compare=False)
+
+
+def span_of(settings: RecordedSettings) -> int:
+    """The samples that a row is taken from. Its reference cells lie on both sides, beyond the usual guard cells."""
+    return settings.n * (1 + settings.reference + 2 * USUAL_GUARD_CELLS * (settings.reference > 0))
+
+
+def _located(settings: RecordedSettings, name: str) -> Path:
+    paths = [Path(folder, Path(name).expanduser()) for folder in (settings.folder, ".")]
+    if path := next((each for each in paths if each.is_file() or Path(f"{each}.sigmf-meta").is_file()), None):
+        return path
+    raise InputError(f"There is no recording {paths[0]}. A study's recordings lie beside its file, or in this folder.")
+
+
+@contextmanager
+def opened(settings: RecordedSettings) -> Iterator[list[Recording]]:
+    """The noise, and then any recorded signal."""
+    options = ReadOptions(settings.format, settings.variable, settings.axis, settings.channel)
+    files = [(_located(settings, name), options) for name in settings.noise]
+    files += [(_located(settings, name), ReadOptions(settings.format)) for name in settings.files[len(files) :]]
+    # A table of just 2n real columns is complex rows, wherever the signal shows that they must be complex.
+    shape = (
+        RowShape(2 * settings.n, True)
+        if settings.signal == "doppler" or settings.complex
+        else RowShape(settings.n, False)
+    )
+    try:
+        with open_recordings(files, shape if shape.is_complex else shape._replace(is_either=True)) as recordings:
+            yield recordings
+    except InputError as refusal:
+        raise InputError(re.sub(r"--(format|variable|axis|channel)\b", r"scenario.\1", str(refusal))) from None
+
+
+@lru_cache(maxsize=64)
+def _digest(path: Path, _size: int, _changed_ns: int) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+def _checksum(recording: Recording) -> str:
+    """That of its file, or of the checksums of its files."""
+    paths = sorted({path.resolve() for path in recording.files})
+    digests = [_digest(path, path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
+    return digests[0].hex() if len(digests) == 1 else hashlib.sha256(b"".join(digests)).hexdigest()
+
+
+def with_checksums(settings: RecordedSettings) -> RecordedSettings:
+    """If the settings hold checksums already, the files must have them."""
+    with opened(settings) as recordings:
+        checksums = tuple(map(_checksum, recordings))
+    for name, stored, found in zip(settings.files, settings.checksums, checksums, strict=False):
+        if stored != found:
+            raise InputError(
+                f"The recording {name} has changed: its SHA-256 was {stored[:12]}, and is {found[:12]}. Restore it, "
+                "or study the new one under a new name with --set name=NEW."
+            )
+    if len(set(checksums[: len(settings.noise)])) < len(settings.noise):
+        raise InputError("scenario.noise holds the same recording twice, which would overstate its length.")
+    return settings.model_copy(update={"checksums": checksums})
+
+
+def _signals(recording: Recording, n: int, is_complex: bool) -> Array:
+    if recording.is_complex != is_complex:
+        raise InputError(f"{recording.name} and the noise must both be complex, or both real.")
+    rows = RowReader(recording, n, Progress()).survey().astype(float)
+    powers = np.square(rows).sum(axis=1) / n
+    kept = powers > SILENT_SHARE * powers.mean()
+    return np.asarray(rows[kept] / np.sqrt(powers[kept].mean()), np.float32)
+
+
+def read_excerpt(settings: RecordedSettings) -> Excerpt:
+    n, span = settings.n, span_of(settings)
+    with opened(with_checksums(settings)) as recordings:
+        noise, first = recordings[: len(settings.noise)], recordings[0]
+        if any((each.is_complex, is_table(each, n)) != (first.is_complex, is_table(first, n)) for each in noise):
+            raise InputError("The recordings of scenario.noise must all be complex or all real, and laid out alike.")
+        parts, offset, power = {}, 0j, 1.0
+        for name in PARTS:
+            most = (
+                MOST_TRAINING_SAMPLES if name == "training" else min(settings.held_out_rows * n, MOST_HELD_OUT_SAMPLES)
+            )
+            part = read_part(noise, name, n, span, most, settings.exclude_annotated)
+            if name == "training" and len(part.samples):
+                offset = complex(part.samples.mean(dtype=complex))
+                power = float(
+                    np.mean(np.abs(part.samples[:: len(part.samples) // 2**20 + 1].astype(complex) - offset) ** 2)
+                )
+            if not 0 < power < np.inf:
+                raise InputError(f"{first.name} is constant, or overflows, so it is not noise.")
+            values = (part.samples - (offset if first.is_complex else offset.real)) / power**0.5
+            parts[name] = part._replace(
+                samples=values.astype(np.complex64 if first.is_complex else np.float32, copy=False)
+            )
+        signals = _signals(recordings[-1], n, first.is_complex) if len(recordings) > len(noise) else None
+        total = sum(each.samples or 0 for each in noise)
+        return Excerpt(settings.model_dump_json(), parts, offset, power, is_table(first, n), total, signals)

@@ -1,0 +1,71 @@
+"""Prepare a study on noise with no density: its yardstick, its model's theory, and its recordings."""
+
+import math
+
+import numpy as np
+
+from npopt.core.progress import Progress
+from npopt.execution.workers import Workers
+from npopt.recordings.bursts import scan
+from npopt.scenarios import build_scenario
+from npopt.scenarios.recorded import Recorded
+from npopt.scenarios.recorded_files import opened, with_checksums
+from npopt.settings.study import Cell, Settings, Study
+from npopt.theory.noise_facts import FileFacts, NoiseFacts
+
+LISTED_BURSTS = 200
+
+
+def fingerprinted(study: Study) -> Study:
+    """With the checksum of every recording in its settings."""
+
+    def marked(settings: Settings) -> Settings:
+        scenario = settings.scenario
+        return (
+            settings.model_copy(update={"scenario": with_checksums(scenario)})
+            if scenario.kind == "recorded"
+            else settings
+        )
+
+    return Study(cells=tuple(Cell(swept=cell.swept, settings=marked(cell.settings)) for cell in study.cells))
+
+
+def with_noise(settings: Settings) -> Settings:
+    """With the excerpt of its recordings inside, so that workers need no file."""
+    if settings.scenario.kind != "recorded":
+        return settings
+    scenario = build_scenario(with_checksums(settings.scenario))
+    assert isinstance(scenario, Recorded)
+    return settings.model_copy(update={"scenario": settings.scenario.carrying(scenario.excerpt)})
+
+
+def survey_noise(
+    settings: Settings, kinds: list[str], workers: Workers, progress: Progress
+) -> tuple[float, str, NoiseFacts]:
+    """The test SNR, the name of the best classical detector, and the facts."""
+    progress.stage("Fitting the classical detectors")
+    needs_db = workers.map("npopt.theory.noise_survey:needed_snr_db", [(settings, kind) for kind in kinds])
+    best = kinds[int(np.argmin(needs_db))]
+    ((test_snr_db, name, facts),) = workers.map("npopt.theory.noise_survey:survey", [(settings, best)])
+    progress.stage("Looking for bursts")
+    return test_snr_db, name, facts.model_copy(update={"files": _files(settings)})
+
+
+def _files(settings: Settings) -> tuple[FileFacts, ...]:
+    if (scenario := settings.scenario).kind != "recorded":
+        return ()
+    found, excerpt = [], scenario.excerpt
+    with opened(scenario) as recordings:
+        for name, recording in zip(scenario.shown()["noise"], recordings, strict=False):
+            powers, bursts = scan(recording, excerpt.offset, scenario.exclude_annotated)
+            facts = FileFacts(
+                name=name,
+                read_as=recording.read_as,
+                samples=recording.samples or 0,
+                power_db=tuple(None if math.isnan(p) else round(10 * math.log10(p / excerpt.power), 2) for p in powers),
+                burst_count=len(bursts),
+                burst_share=sum(burst.samples for burst in bursts) / (recording.samples or 1),
+                bursts=tuple(sorted(bursts, key=lambda burst: -burst.excess_db)[:LISTED_BURSTS]),
+            )
+            found.append(facts)
+    return tuple(found)
