@@ -154,7 +154,7 @@ def report_study(
     record, progress = find_record(Path(folder).resolve(), name), progress or Progress()
     results = [StudyResult.load(cell) for cell in record.cells]
     progress.stage("Writing the report")
-    with Placement("cpu").start(record.study) as pool:
+    with Placement("cpu").start(record.study, trains=False) as pool:
         write_reports(record, results, pool, only_missing=False)
     catch_up([record], progress, always=True)
     return _unless_failed(record, results, progress)
@@ -259,8 +259,10 @@ def _finish(
     if not unfinished:
         return
     record.report_page.unlink(missing_ok=True)
+    workers.start()
     follower.nudge()
     # Optuna and scipy.stats take a while to import, and a finished study needs neither.
+    import npopt.report  # noqa: F401 (it is needed later, and the workers are still starting)
     from npopt.study.driver import finish_cell, networks_left
 
     planned = [networks_left(cell) for cell in unfinished]

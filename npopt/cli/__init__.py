@@ -1,6 +1,8 @@
 """The command line: parse, call, print."""
 
+import atexit
 import errno
+import gc
 import os
 import signal
 import sys
@@ -28,6 +30,10 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     # The driver's arrays are small, and idle BLAS threads would only spin against the workers.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and figures make lasting objects by the million. Searching them for garbage, as they are made and again
+    # at the exit, took a fifth of a short command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     resume = (
         " Finished trials are saved; run the same command to resume." if sys.argv[1:2] in (["run"], ["train"]) else ""
     )

@@ -30,7 +30,8 @@ class Placement:
             raise InputError(f"--workers {self.workers}: use 1 to {MAX_WORKERS}, or leave it out for every core.")
 
     @contextmanager
-    def start(self, study: Study) -> Iterator[Workers]:
+    def start(self, study: Study, trains: bool = True) -> Iterator[Workers]:
+        """`trains` says whether training is likely, and only affects what the workers load in advance."""
         if self.ray:
             if self.workers and self.ray != "local":
                 raise InputError("--workers has no effect on a Ray cluster, which lends all that it has; drop one.")
@@ -44,5 +45,6 @@ class Placement:
             max(s.search.round_size * s.search.replicates // 4, 2 * s.confirmation.seeds)
             for s in (cell.settings for cell in study.cells)
         )
-        with closing(LocalWorkers(self.device, self.workers, most_useful)) as workers:
+        needs_kernel = trains and not all(cell.settings.network.class_path for cell in study.cells)
+        with closing(LocalWorkers(self.device, self.workers, most_useful, trains, needs_kernel)) as workers:
             yield workers

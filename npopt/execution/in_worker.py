@@ -1,6 +1,5 @@
 """What runs inside a worker, local or on Ray."""
 
-import gc
 import platform
 from functools import cache
 from importlib.metadata import version
@@ -10,22 +9,29 @@ import psutil
 import torch
 
 from npopt.core.errors import InputError
-from npopt.execution.processes import call, silence
+from npopt.execution.processes import call, lasting_objects, silence
 from npopt.execution.workers import Hardware
 
 LIBRARIES = ("npopt", "torch", "pytorch-lightning", "numpy", "scipy")
 
 
+def preload(trains: bool, needs_kernel: bool) -> None:
+    """Do once what every worker would. It must start no GPU, which a fork could not then use."""
+    with lasting_objects():
+        if trains:
+            import npopt.training.mlp.learner
+            import npopt.trials.curves
+            import npopt.trials.outcomes  # noqa: F401
+        if needs_kernel:
+            from npopt.training.mlp.kernel import forward, steps
+
+            forward.score_rows.load()
+            steps.take_steps.load()
+
+
 @cache
 def _prepare() -> None:
     silence()
-    # Importing makes a great many lasting objects, which the collector need never look at.
-    gc.disable()
-    import npopt.training.mlp.learner
-    import npopt.trials.outcomes  # noqa: F401
-
-    gc.freeze()
-    gc.enable()
     torch.set_num_threads(1)
     # Saturated units make denormal gradients, which are many times slower to multiply.
     torch.set_flush_denormal(True)

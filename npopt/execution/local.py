@@ -9,8 +9,8 @@ import loky
 import psutil
 
 from npopt.core.errors import NpoptError
-from npopt.execution.processes import call, start_processes
-from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
+from npopt.execution.pool import Pool
+from npopt.execution.workers import DESCRIBE, PRELOAD, RUN, Hardware, Workers
 
 WORKER_BYTES = 600_000_000
 # Measuring is partly CPU work, so several processes share a GPU, as many as leave each this much of it.
@@ -19,11 +19,12 @@ MOST_GPU_WORKERS = 8
 
 
 class LocalWorkers(Workers):
-    def __init__(self, device: str, count: int | None, most_useful: int) -> None:
+    def __init__(self, device: str, count: int | None, most_useful: int, trains: bool, needs_kernel: bool) -> None:
+        self._preparation = PRELOAD, trains, needs_kernel
         self._device, self._asked = device, count
         affordable = max(psutil.virtual_memory().available // WORKER_BYTES, 1)
         self._count: int = count or min(loky.cpu_count(), affordable, most_useful)
-        self._pool: loky.ProcessPoolExecutor | None = None
+        self._pool: Pool | None = None
 
     @property
     def count(self) -> int:
@@ -31,21 +32,24 @@ class LocalWorkers(Workers):
 
     @cached_property
     def hardware(self) -> Hardware:
-        # One question for each worker, so that all of them import their libraries at once.
-        hardware: Hardware = dict(self._each(DESCRIBE, [None] * self._count, self._device))[0]
+        hardware: Hardware = dict(self._each(DESCRIBE, [None], self._device))[0]
         sharing = max(min(hardware.memory_bytes // GPU_WORKER_BYTES, MOST_GPU_WORKERS), 1)
         if hardware.device != "cpu" and self._asked is None and sharing < self._count:
             self.close()
             self._count = sharing
         return hardware._replace(memory_bytes=hardware.memory_bytes // self._count)
 
+    def start(self) -> None:
+        self._pool = self._pool or Pool(self._count, self._preparation)
+
     def each(self, function: str, jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
         return self._each(function, jobs, self.hardware.device)
 
     def _each(self, function: str, jobs: Sequence[Any], device: str) -> Iterator[tuple[int, Any]]:
-        pool = self._pool = self._pool or start_processes(self._count, {})
+        self.start()
+        assert self._pool
         try:
-            positions = {pool.submit(call, RUN, function, job, device): at for at, job in enumerate(jobs)}
+            positions = {self._pool.submit(RUN, function, job, device): at for at, job in enumerate(jobs)}
             for future in as_completed(positions):
                 yield positions[future], future.result()
         except BrokenExecutor:
@@ -56,5 +60,5 @@ class LocalWorkers(Workers):
 
     def close(self) -> None:
         if self._pool:
-            self._pool.shutdown(kill_workers=True)
+            self._pool.close()
             self._pool = None

@@ -1,13 +1,16 @@
 """Child processes that keep their libraries' settings and chatter to themselves, and die with the driver."""
 
+import gc
 import logging
 import os
 import pkgutil
 import signal
+import sys
 import threading
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import psutil
@@ -19,19 +22,37 @@ from npopt.core.environment import NO_TELEMETRY
 SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # By default glibc hands freed arrays back to the system, and every new one pays for its pages again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "134217728"}
+# PYTHONWARNINGS reaches the helpers that libraries start, which would complain when a worker is killed.
+CHILD_ENVIRONMENT = SINGLE_THREADED | KEEP_FREED_MEMORY | NO_TELEMETRY | {"PYTHONWARNINGS": "ignore"}
 
 
 def start_processes(count: int, environment: Mapping[str, str]) -> ProcessPoolExecutor:
-    # loky would otherwise restart a worker whose memory grows by 300 MB, which importing torch does.
-    variables = SINGLE_THREADED | KEEP_FREED_MEMORY | NO_TELEMETRY | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
-    # This one reaches the helpers that libraries start, which would complain when a worker is killed.
-    variables |= {"PYTHONWARNINGS": "ignore", **environment}
-    return ProcessPoolExecutor(count, initializer=_settle_in, initargs=(os.getpid(),), env=variables)
+    # loky would otherwise restart a process whose memory grows by 300 MB, which imports alone can do.
+    variables = CHILD_ENVIRONMENT | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15", **environment}
+    return ProcessPoolExecutor(count, initializer=settle_in, initargs=(os.getpid(),), env=variables)
 
 
 def call(function: str, *arguments: Any) -> Any:
     """Call "module:name". Naming it spares the driver the import."""
-    return pkgutil.resolve_name(function)(*arguments)
+    return _resolved(function)(*arguments)
+
+
+def _resolved(function: str) -> Any:
+    if function.partition(":")[0] in sys.modules:
+        return pkgutil.resolve_name(function)
+    with lasting_objects():
+        return pkgutil.resolve_name(function)
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """For imports. They make a great many objects that the collector need never look at, then or later."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def silence() -> None:
@@ -39,19 +60,22 @@ def silence() -> None:
     logging.disable(logging.CRITICAL)
 
 
-def _settle_in(driver_pid: int) -> None:
+def settle_in(driver_pid: int) -> None:
     # Ctrl-C reaches the whole process group, and it is the driver's to handle.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Standard output belongs to --json, whatever a user's scenario prints.
     os.dup2(2, 1)
     silence()
-    threading.Thread(target=_exit_with, args=(driver_pid,), daemon=True).start()
+    end_with(driver_pid)
 
 
-def _exit_with(driver_pid: int) -> None:
-    try:
-        driver = psutil.Process(driver_pid)
-        while driver.is_running() and driver.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.2)
-    finally:
-        os._exit(1)
+def end_with(parent_pid: int) -> None:
+    def watch() -> None:
+        try:
+            parent = psutil.Process(parent_pid)
+            while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

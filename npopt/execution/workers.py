@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+PRELOAD = "npopt.execution.in_worker:preload"
 RUN = "npopt.execution.in_worker:run"
 DESCRIBE = "npopt.execution.in_worker:describe"
 
@@ -33,6 +34,9 @@ class Workers(ABC):
     @abstractmethod
     def close(self) -> None:
         """Stop at once, whatever is running."""
+
+    def start(self) -> None:  # noqa: B027
+        """A hint that work is coming, so that the workers can get ready beside the driver. It does not wait."""
 
     def map(self, function: str, jobs: Sequence[Any]) -> list[Any]:
         results = dict(self.each(function, jobs))

@@ -49,5 +49,5 @@ def _measured(study: Study, settings: Settings, pfa: float, tsnr_db: float | Non
     table["space"]["tsnr_db"] = min(reached_db), max(reached_db)
     settings = validated(Settings, table)
     progress.stage("Measuring the optimal detector")
-    with Placement("cpu").start(study) as workers:
+    with Placement("cpu").start(study, trains=False) as workers:
         return from_table(settings, find_optimum(settings, workers)).optimum

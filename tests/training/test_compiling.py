@@ -23,13 +23,14 @@ from npopt.training.mlp.kernel.compiling import entry
 from npopt.training.mlp.kernel.inner import gain
 @entry(numba.intp)
 def amplified(x):
-    return gain() * x
+    print(gain() * x)
 """
 CALLER = """
 from numba.core import event
 from npopt.training.mlp.kernel.outer import amplified
 with event.install_recorder("numba:run_pass") as passes:
-    print(amplified(7), "compiled" if passes.buffer else "loaded")
+    amplified(7)
+print("compiled" if passes.buffer else "loaded")
 """
 
 
@@ -49,7 +50,7 @@ def answers(folder, processes=1):
     variables.pop("NUMBA_CACHE_DIR", None)
     options = {"cwd": folder, "env": variables, "stdout": subprocess.PIPE, "text": True}
     started = [subprocess.Popen([sys.executable, "-c", CALLER], **options) for _ in range(processes)]
-    return {process.communicate()[0].strip() for process in started}
+    return {" ".join(process.communicate()[0].split()) for process in started}
 
 
 def test_the_cache_is_shared_mended_and_never_stale(kernel, tmp_path):

@@ -3,15 +3,16 @@
 import hashlib
 import pickle
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 
 from npopt.training.mlp.kernel.processor import FEATURES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
 
 # With this error model, a division checks nothing.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
@@ -28,14 +29,18 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **_INNER_OPTIONS)(function))
 
 
-def entry(*argument_types: Any) -> Callable[[Function], Function]:
-    """For a function that Python calls. Its first call loads it from the cache, or compiles it."""
+class Entry(Generic[Arguments]):
+    """A function that Python calls. Its first call loads it from the cache, or compiles it."""
 
-    def decorate(function: Function) -> Function:
-        machine_code = cache(lambda: _load_or_compile(function, argument_types))
-        return cast(Function, wraps(function)(lambda *arguments: machine_code()(*arguments)))
+    def __init__(self, function: Callable[Arguments, None], argument_types: tuple[Any, ...]) -> None:
+        self.load = cache(lambda: _load_or_compile(function, argument_types))
 
-    return decorate
+    def __call__(self, *arguments: Arguments.args, **named: Arguments.kwargs) -> None:
+        self.load()(*arguments, **named)
+
+
+def entry(*argument_types: Any) -> Callable[[Callable[Arguments, None]], Entry[Arguments]]:
+    return lambda function: Entry(function, argument_types)
 
 
 def _fingerprint() -> str:
