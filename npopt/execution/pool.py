@@ -18,10 +18,9 @@ from queue import SimpleQueue
 from typing import Any
 
 import psutil
-from loky.backend import get_context
 from loky.backend.reduction import dumps
 
-from npopt.execution.processes import CHILD_ENVIRONMENT, call, end_with, settle_in
+from npopt.execution.processes import CHILD_ENVIRONMENT, CONTEXT, call, end_with, settle_in
 
 # Windows cannot fork, and macOS's own libraries do not survive it. The limit spares the driver's file descriptors.
 FORKS_PER_HOST = 64 if sys.platform == "linux" else 1
@@ -39,9 +38,7 @@ class Pool:
             ours, theirs = zip(
                 *(multiprocessing.Pipe() for _ in range(min(FORKS_PER_HOST, count - started))), strict=True
             )
-            host = get_context("loky").Process(
-                target=_host, args=(os.getpid(), preparation, theirs), env=CHILD_ENVIRONMENT
-            )
+            host = CONTEXT.Process(target=_host, args=(os.getpid(), preparation, theirs), env=CHILD_ENVIRONMENT)
             host.start()
             self._hosts.append(host)
             self._ends += ours

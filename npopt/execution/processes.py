@@ -15,9 +15,12 @@ from typing import Any
 
 import psutil
 from loky import ProcessPoolExecutor
+from loky.backend.context import LokyContext
 
 from npopt.core.environment import NO_TELEMETRY
 
+# Asked for by name, it could be joblib's copy of loky, which takes that name when scikit-learn is imported.
+CONTEXT = LokyContext()
 # One thread each: the processes already fill the cores.
 SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 # By default glibc hands freed arrays back to the system, and every new one pays for its pages again.
@@ -29,7 +32,7 @@ CHILD_ENVIRONMENT = SINGLE_THREADED | KEEP_FREED_MEMORY | NO_TELEMETRY | {"PYTHO
 def start_processes(count: int, environment: Mapping[str, str]) -> ProcessPoolExecutor:
     # loky would otherwise restart a process whose memory grows by 300 MB, which imports alone can do.
     variables = CHILD_ENVIRONMENT | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15", **environment}
-    return ProcessPoolExecutor(count, initializer=settle_in, initargs=(os.getpid(),), env=variables)
+    return ProcessPoolExecutor(count, context=CONTEXT, initializer=settle_in, initargs=(os.getpid(),), env=variables)
 
 
 def call(function: str, *arguments: Any) -> Any:
