@@ -3,6 +3,8 @@ import os
 # Tests run side by side, each on one core.
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "ORT_DISABLE_TELEMETRY": "1"}
+# Hundreds of processes import npopt, and each would compile it again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for variable in ("MLFLOW_TRACKING_URI", "NPOPT_OPTUNA_STORAGE", "RAY_ADDRESS"):
     os.environ.pop(variable, None)
 
@@ -10,6 +12,7 @@ import shutil  # noqa: E402
 
 import hypothesis  # noqa: E402
 import pytest  # noqa: E402
+import warm  # noqa: E402
 from driving import SWEPT, TINY, npopt_json  # noqa: E402
 from filelock import FileLock  # noqa: E402
 
@@ -17,7 +20,12 @@ hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, 
 hypothesis.settings.load_profile("seeded")
 
 
-def run_once(tmp_path_factory, worker_id, name, text):
+def pytest_collection_modifyitems(items):
+    """The folders of whole studies and services go first, so that no worker is left with a long test at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("execution", "store", "study", "tracking"))
+
+
+def run_once(tmp_path_factory, worker_id, name, text, run=npopt_json):
     """A folder in which this study has run undisturbed, shared by all the workers. Tests must not change it."""
     base = tmp_path_factory.getbasetemp()
     folder = (base if worker_id == "master" else base.parent) / f"finished-{name}"
@@ -25,7 +33,7 @@ def run_once(tmp_path_factory, worker_id, name, text):
         if not folder.exists():
             folder.mkdir()
             (folder / f"{name}.toml").write_text(text)
-            npopt_json(folder, "run", f"{name}.toml", "--json")
+            run(folder, "run", f"{name}.toml", "--json")
     return folder
 
 
@@ -36,7 +44,7 @@ def finished(tmp_path_factory, worker_id):
 
 @pytest.fixture(scope="session")
 def finished_sweep(tmp_path_factory, worker_id):
-    return run_once(tmp_path_factory, worker_id, "swept", SWEPT)
+    return run_once(tmp_path_factory, worker_id, "swept", SWEPT, warm.npopt_json)
 
 
 @pytest.fixture

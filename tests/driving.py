@@ -81,8 +81,8 @@ def start(folder, *arguments, **variables):
     )
 
 
-def npopt(folder, *arguments, status=0, **variables):
-    process = start(folder, *arguments, **variables)
+def npopt(folder, *arguments, status=0, launch=start, **variables):
+    process = launch(folder, *arguments, **variables)
     out, err = process.communicate(timeout=600)
     assert status in (process.returncode, None), out + err
     assert "Traceback" not in err, err

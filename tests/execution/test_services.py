@@ -20,13 +20,11 @@ from driving import (
     free_port,
     mlflow_client,
     need,
-    npopt,
-    npopt_json,
     start,
     survivors,
-    trials,
     wait_until,
 )
+from warm import npopt, npopt_json, trials
 
 from npopt.core.redaction import redacted
 from npopt.execution.cluster import NO_OUTSIDE_CALLS

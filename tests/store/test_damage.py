@@ -7,9 +7,10 @@ import signal
 from pathlib import Path
 
 import pytest
-from driving import assert_mirrored, free_port, mlflow_client, npopt, npopt_json, start, trials
+from driving import assert_mirrored, free_port, mlflow_client, start
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from warm import npopt, npopt_json, trials
 
 from npopt.core.errors import NpoptError
 from npopt.settings.reading import load_study
@@ -63,6 +64,11 @@ def numbers(folder):
     return [read(reader, cell) for cell in find_record(folder, "swept").cells for reader in readers]
 
 
+@pytest.fixture(scope="module")
+def unharmed(finished_sweep):
+    return numbers(finished_sweep)
+
+
 @pytest.fixture
 def folder(finished_sweep, tmp_path):
     return shutil.copytree(finished_sweep, tmp_path / "copy")
@@ -70,13 +76,15 @@ def folder(finished_sweep, tmp_path):
 
 @settings(max_examples=150)
 @given(data=st.data(), kind=st.sampled_from(HARMS), kept_share=st.floats(0, 0.9999))
-def test_any_one_harmed_file_is_named_and_changes_no_number(finished_sweep, tmp_path_factory, data, kind, kept_share):
+def test_any_one_harmed_file_is_named_and_changes_no_number(
+    finished_sweep, unharmed, tmp_path_factory, data, kind, kept_share
+):
     folder = tmp_path_factory.mktemp("harmed")
     shutil.copytree(finished_sweep / STUDY, folder / STUDY, ignore=shutil.ignore_patterns("*.png", "*.pdf", ".*"))
     path = data.draw(st.sampled_from(sorted(path for path in (folder / STUDY).rglob("*") if path.is_file())))
     harm(path, kind, kept_share)
     try:
-        for found, right in zip(numbers(folder), numbers(finished_sweep), strict=True):
+        for found, right in zip(numbers(folder), unharmed, strict=True):
             assert found in (right, None) or (isinstance(found, NpoptError) and path.name in str(found))
     except NpoptError as error:
         assert path.name == "study.json" in str(error)

@@ -9,7 +9,8 @@ import time
 
 import optuna
 import pytest
-from driving import TINY, assert_mirrored, mlflow_client, mlflow_runs, npopt, start, survivors, trials, wait_until
+from driving import TINY, assert_mirrored, mlflow_client, mlflow_runs, start, survivors, wait_until
+from warm import Started, npopt, trials
 
 STUDY = "mlruns/studies/tiny"
 # A kill comes a random moment after one of these appears, so that every stage gets its share.
@@ -73,7 +74,7 @@ def test_signals_stop_cleanly_and_a_second_driver_is_refused(finished, empty):
     assert "not finished" in npopt(empty, "report", "tiny", status=2).stderr
     with (empty / STUDY / "optuna.journal").open("a") as journal:
         journal.write('{"op_code": 4, "torn')
-    other = start(empty, "run", "tiny.toml", "--set", "name=other", "--set", "search.trials=4", "--workers", 1)
+    other = Started(empty, "run", "tiny.toml", "--set", "name=other", "--set", "search.trials=4", "--workers", 1)
     npopt(empty, "run", "tiny.toml")
     assert (other.communicate()[1].count("Warning"), other.returncode) == (0, 0)
     assert_whole(empty, finished)

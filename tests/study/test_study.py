@@ -9,10 +9,12 @@ import sys
 import tomllib
 from pathlib import Path
 
+import driving
 import numpy as np
 import pytest
-from driving import TINY, assert_mirrored, mlflow_client, mlflow_runs, npopt, npopt_json, trials
+from driving import TINY, assert_mirrored, mlflow_client, mlflow_runs
 from scipy.stats import chi2
+from warm import npopt, npopt_json, trials
 
 PARAMETERS = {"tsnr_db", "p_h1", "t_h0", "t_h1"}
 ROOT = Path(__file__).parents[2]
@@ -35,7 +37,7 @@ def test_running_again_changes_nothing_and_prints_the_documented_keys(finished, 
 
 
 def test_trials_export_and_mlflow_hold_the_same_right_numbers(finished):
-    rows = trials(finished)
+    rows = driving.trials(finished)
     assert [(row["number"], row["state"]) for row in rows] == [(k, "complete") for k in range(20)]
     as_csv = list(csv.DictReader(npopt(finished, "trials", "tiny", "--format", "csv").stdout.splitlines()))
     assert [float(row["delta_pd"]) for row in as_csv] == [row["delta_pd"] for row in rows]
@@ -96,7 +98,7 @@ def test_a_study_refused_for_its_device_leaves_no_record(empty):
 
 
 def test_theory_answers_without_heavy_imports(tmp_path):
-    done = npopt(
+    done = driving.npopt(
         tmp_path,
         "theory",
         "--n",
@@ -114,12 +116,12 @@ def test_theory_answers_without_heavy_imports(tmp_path):
     assert answer["log10_sensitivity"] == pytest.approx(-0.372562278338, abs=1e-9)
     assert answer["eta_s"] == pytest.approx(chi2.isf(1e-6, 16))
     assert answer["best_p_h1"] == pytest.approx(1 / (1 + np.exp(answer["log_eta_cv"])))
-    assert not {"torch", "mlflow", "optuna"} & set(done.stderr.split())
-    assert "numpy" not in npopt(tmp_path, "--help", PYTHONPROFILEIMPORTTIME="1").stderr.split()
+    assert not {"torch", "numba", "mlflow", "optuna"} & set(done.stderr.split())
+    assert "numpy" not in driving.npopt(tmp_path, "--help", PYTHONPROFILEIMPORTTIME="1").stderr.split()
 
 
 API_SCRIPT = """
-import logging, os, random, signal, warnings
+import logging, os, random, signal, sys, warnings
 import matplotlib, numpy, optuna, scipy.stats, sklearn.ensemble, torch
 import npopt
 
@@ -133,6 +135,7 @@ before = state()
 results = npopt.run_study("tiny.toml", {"search.trials": 8, "sweep.scenario.n": [2, 4]}, folder="sub")
 assert [(a, b) for a, b in zip(state(), before) if a != b] == []
 assert [(r.swept, len(r.trials)) for r in results] == [({"scenario.n": 2}, 8), ({"scenario.n": 4}, 8)]
+assert not {"numba", "pytorch_lightning", "mlflow"} & sys.modules.keys()
 """
 
 
@@ -203,7 +206,7 @@ def test_the_version_is_printed(tmp_path):
 
 def test_reproduce_passes_and_catches_an_altered_number(copied):
     (copied / "tiny.toml").unlink()
-    whole = npopt_json(copied, "reproduce", "tiny", "--json")
+    whole = driving.npopt_json(copied, "reproduce", "tiny", "--json")
     assert whole["agrees"] and {"trial 19", "theory", "finalist 0"} <= {c["subject"] for c in whole["comparisons"]}
     path = copied / "mlruns/studies/tiny/rounds/000008.json"
     stored = json.loads(path.read_text())
@@ -239,7 +242,7 @@ def test_a_stored_study_of_format_1_opens_whole(tmp_path):
     shutil.copytree(ROOT / "tests" / "stored" / "format-1", tmp_path / "mlruns" / "studies")
     expected = json.loads((ROOT / "tests" / "stored" / "format-1.json").read_text())
     assert [row["delta_pd"] for row in trials(tmp_path, "old")] == expected["delta_pds"]
-    result = npopt_json(tmp_path, "report", "old", "--json")
+    result = driving.npopt_json(tmp_path, "report", "old", "--json")
     assert (result["verdict"], result["regret"]) == (expected["verdict"], pytest.approx(expected["regret"]))
     assert len(mlflow_runs(mlflow_client(tmp_path), "old", "tags.`npopt.trial` != ''")) == len(expected["delta_pds"])
     assert npopt_json(tmp_path, "export", "old", "--out", "old.onnx", "--json")["pd"] == pytest.approx(

@@ -1,0 +1,63 @@
+"""Run npopt's commands in processes whose libraries are already imported, which is most of a tiny study's time.
+
+Each command still has its own process, workers and follower, but all are forks of one server. A test of imports, of
+the environment that children start with, or of what a kill leaves alive must use `driving`. So must at least one
+test of each command.
+"""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+from functools import cache, partial
+from multiprocessing import forkserver
+from pathlib import Path
+
+import driving
+
+from npopt.core.environment import temporarily
+
+
+@cache
+def _server():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["warm_server"])
+    # Before Python 3.13, the server is not given this process's sys.path.
+    with temporarily({"PYTHONPATH": os.pathsep.join(sys.path)}):
+        forkserver.ensure_running()
+    return context
+
+
+def _command(folder, arguments, environment, output):
+    from npopt.cli import main
+
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor in (1, 2):
+        os.dup2(os.open(Path(output, str(descriptor)), os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
+    sys.argv = ["npopt", *arguments]
+    main()
+
+
+class Started:
+    """As much of a Popen as `driving.npopt` needs."""
+
+    def __init__(self, folder, *arguments, **variables):
+        self._output = tempfile.TemporaryDirectory()
+        job = folder, list(map(str, arguments)), os.environ | variables, self._output.name
+        self._process = _server().Process(target=_command, args=job)
+        self._process.start()
+
+    def communicate(self, timeout=600):
+        self._process.join(timeout)
+        self.returncode = self._process.exitcode
+        if self.returncode is None:
+            self._process.kill()
+            raise TimeoutError
+        with self._output as output:
+            return tuple(Path(output, name).read_text() for name in "12")
+
+
+npopt, npopt_json, trials = (partial(f, launch=Started) for f in (driving.npopt, driving.npopt_json, driving.trials))
