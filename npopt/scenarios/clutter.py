@@ -17,25 +17,43 @@ from npopt.scenarios.lookup import Lookup
 from npopt.scenarios.statistics import Statistic, doppler_steering
 from npopt.settings.scenario import ClutterSettings
 
+# The textures too weak to lift the clutter above the noise are summed by a Gauss rule of this many nodes.
+WEAK_NODES = 4
+
 
 def _log_sum_exp(terms: Array) -> Array:
-    """Over the last axis. The floor keeps exp off its slow path for results that underflow."""
-    top = terms.max(axis=-1, keepdims=True)
-    return np.asarray(top[..., 0] + np.log(np.exp(np.maximum(terms - top, -60)).sum(axis=-1)))
+    """Over the first axis, overwriting the terms. The floor keeps exp off its slow path for results that underflow."""
+    top = terms.max(axis=0)
+    terms -= top
+    return np.asarray(top + np.log(np.exp(np.maximum(terms, -60, out=terms), out=terms).sum(axis=0)))
 
 
-def _texture_rule(shape: float, n: int, negligible: float) -> tuple[Array, Array]:
+def _gauss_rule(nodes: Array, weights: Array) -> tuple[Array, Array]:
+    """Fewer nodes with the same first moments, from the eigenvectors of the Jacobi matrix (Golub and Welsch)."""
+    orthonormal = np.linalg.qr(
+        np.sqrt(weights)[:, None] * np.vander(nodes / nodes.max(), WEAK_NODES, increasing=True)
+    ).Q
+    fewer, vectors = np.linalg.eigh(orthonormal.T * nodes @ orthonormal)
+    return fewer, weights.sum() * vectors[0] ** 2
+
+
+def _texture_rule(shape: float, n: int, weak: float) -> tuple[Array, Array]:
     """Nodes and log weights for a gamma texture of mean 1: the trapezoid rule in ln τ.
 
-    Below `negligible` the clutter is lost in the noise, so all that probability goes to one node at 0.
+    Below `weak` the density of a row is nearly a polynomial in τ, so those nodes are merged.
     """
-    step = 0.9 / math.sqrt(n + shape + 3)
+    # A row leaves ln τ uncertain by about 1/√(n + shape). This step is within about 1e-4 of that bell's area.
+    step = 1.2 / math.sqrt(n + shape + 5)
     highest = float(special.gammainccinv(shape + n, 1e-18)) / shape
-    lowest = max(negligible, float(special.gammaincinv(shape, 1e-18)) / shape)
+    lowest = float(special.gammaincinv(shape, 1e-18)) / shape
     nodes = np.exp(np.arange(math.log(highest), min(math.log(lowest), -1), -step))
     log_weights = shape * np.log(shape * nodes) - shape * nodes - math.lgamma(shape) + math.log(step)
-    remainder = max(1 - float(np.exp(log_weights).sum()), 1e-300)
-    return np.append(nodes, 0.0), np.append(log_weights, math.log(remainder))
+    # However faint the clutter, its rare strong textures make the false alarms, and must stay apart.
+    merged = nodes < min(weak, 0.1)
+    if merged.sum() <= WEAK_NODES:
+        return nodes, log_weights
+    fewer, weights = _gauss_rule(nodes[merged], np.exp(log_weights[merged]))
+    return np.append(nodes[~merged], fewer), np.append(log_weights[~merged], np.log(weights))
 
 
 class Clutter(AdditiveScenario):
@@ -53,7 +71,10 @@ class Clutter(AdditiveScenario):
         self._steering = doppler_steering(n, settings.doppler)
         whitener = self._basis / np.sqrt(self._clutter_powers + self._noise_power) @ self._basis.T
         self.statistic = Statistic.bank(whitener.astype(complex), self._steering)
-        self._rotated_steering = self._steering @ self._basis
+        rotated = self._steering @ self._basis
+        self._steering_powers = np.abs(rotated) ** 2
+        # The real and the imaginary part of vᴴ z, from those of z.
+        self._filters = np.block([[rotated.real, rotated.imag], [-rotated.imag, rotated.real]])
 
         self._log_texture: Lookup | None = None
         textures, log_weights = np.ones(1), np.zeros(1)
@@ -63,8 +84,7 @@ class Clutter(AdditiveScenario):
             self._log_texture = Lookup(
                 lambda u: np.log(special.gammainccinv(shape, special.ndtr(-u)) / shape + 1e-30), -7.0, 11.0
             )
-            negligible = 0.003 * self._noise_power / self._clutter_powers.sum()
-            textures, log_weights = _texture_rule(shape, n, negligible)
+            textures, log_weights = _texture_rule(shape, n, self._noise_power / self._clutter_powers.sum())
         self._precisions = 1 / (textures[:, None] * self._clutter_powers + self._noise_power)
         self._log_constants = log_weights + np.log(self._precisions / np.pi).sum(axis=1)
 
@@ -80,36 +100,43 @@ class Clutter(AdditiveScenario):
         return np.concatenate([echo.real, echo.imag], axis=1, dtype=np.float32)
 
     def _rotated(self, z: Array) -> Array:
-        return np.asarray(z[:, : self.n] @ self._basis + 1j * (z[:, self.n :] @ self._basis))
+        """[2, n, rows]. With the rows last, each operation below runs along them."""
+        return np.asarray(self._basis.T @ z.T.reshape(2, self.n, -1))
 
-    def _filter_bank(self, rotated: Array, precisions: Array) -> tuple[Array, Array]:
-        """|vᴴ Σ⁻¹ z|² as [rows, textures, Dopplers], and each filter's gain vᴴ Σ⁻¹ v."""
-        steering = self._rotated_steering
-        if len(steering) == 1:
-            outputs = ((rotated * steering.conj()) @ precisions.T)[:, :, None]
+    def _filter_bank(self, rotated: Array, precisions: Array) -> Array:
+        """|vᴴ Σ⁻¹ z|², as [Dopplers, textures, rows]."""
+        rows, textures = rotated.shape[-1], len(precisions)
+        # Whichever is smaller is whitened: the filters, or the rows.
+        if len(self._filters) <= rows:
+            whitened = (self._filters[:, None] * np.tile(precisions, 2)).reshape(-1, self.features)
+            outputs = whitened @ rotated.reshape(self.features, rows)
         else:
-            whitened = (rotated[:, None] * precisions).reshape(-1, self.n)
-            outputs = (whitened @ steering.conj().T).reshape(len(rotated), len(precisions), -1)
-        return outputs.real**2 + outputs.imag**2, precisions @ (np.abs(steering) ** 2).T
+            outputs = self._filters @ (rotated[:, :, None] * precisions.T[:, :, None]).reshape(self.features, -1)
+        real, imaginary = np.square(outputs, out=outputs).reshape(2, -1, textures, rows)
+        return np.asarray(np.add(real, imaginary, out=real))
 
     def log_density(self, z: Array, snr: float) -> Array:
-        width = 2 * len(self._precisions) * (len(self._steering) if snr else 1)
-        return np.concatenate([self._log_density(self._rotated(z[piece]), snr) for piece in chunks(len(z), width)])
-
-    def _log_density(self, rotated: Array, snr: float) -> Array:
-        terms = self._log_constants - (rotated.real**2 + rotated.imag**2) @ self._precisions.T
-        if not snr:
-            return _log_sum_exp(terms)
-        outputs, gains = self._filter_bank(rotated, self._precisions)
-        terms = terms[:, :, None] + outputs * (snr / (1 + snr * gains)) - np.log1p(snr * gains)
-        return _log_sum_exp(terms.reshape(len(rotated), -1)) - math.log(len(self._steering))
+        gains = (snr * self._steering_powers @ self._precisions.T)[..., None]
+        scales, constants = snr / (1 + gains), -np.log1p(gains) - math.log(len(gains))
+        densities = []
+        for piece in chunks(len(z), 2 * (gains.size if snr else len(self._precisions))):
+            rotated = self._rotated(z[piece])
+            terms = self._log_constants[:, None] - self._precisions @ np.square(rotated).sum(axis=0)
+            if snr:
+                ratios = self._filter_bank(rotated, self._precisions)
+                ratios *= scales
+                ratios += constants
+                ratios += terms
+                terms = ratios.reshape(gains.size, -1)
+            densities.append(_log_sum_exp(terms))
+        return np.concatenate(densities)
 
     def closed_form(self, pfa: float) -> EnergyDetector | None:
         if self._log_texture or len(self._steering) > 1:
             return None
-        return EnergyDetector(2, pfa, gain=float(self._precisions[0] @ np.abs(self._rotated_steering[0]) ** 2))
+        return EnergyDetector(2, pfa, gain=float(self._precisions[0] @ self._steering_powers[0]))
 
     def classical_score(self, z: Array) -> Array:
         mean_precisions = 1 / (self._clutter_powers[None] + self._noise_power)
-        outputs, gains = self._filter_bank(self._rotated(z), mean_precisions)
-        return np.asarray((outputs / gains).max(axis=(1, 2)))
+        outputs = self._filter_bank(self._rotated(z), mean_precisions)[:, 0]
+        return np.asarray((outputs / (self._steering_powers @ mean_precisions.T)).max(axis=0))

@@ -6,6 +6,7 @@ Case 2 is a complex Gaussian signal, which `Gaussian` covers.
 import math
 
 import numpy as np
+from numpy.polynomial import chebyshev
 from scipy import special
 
 from npopt.core.arrays import Array, chunks
@@ -28,6 +29,34 @@ def log_bessel(x: Array) -> Array:
     return np.asarray(x * share * _BESSEL_RATIO(share))
 
 
+# Σ ln I0(2 A r) is smooth in the amplitude A and in each envelope r, so with many pulses it is interpolated in both,
+# from this many points each. That is within about 1e-4 while a row's envelopes span no more than 8.5 deviations of
+# the noise, as all but one row in thousands do. The rest are summed in full, as are few pulses.
+_POINTS, _WIDEST_SPAN, _FEW_PULSES = 16, 6.0, 24
+_GRID = chebyshev.chebpts1(_POINTS)
+_POWERS_TO_WEIGHTS = np.linalg.inv(np.vander(_GRID, increasing=True))
+
+
+def _bessel_sums(amplitudes: Array, envelopes: Array, weights: Array | None = None) -> Array:
+    """Σ ln I0(2 A r) for each of a row's amplitudes."""
+    sums = np.empty_like(amplitudes)
+    for piece in chunks(len(sums), 8 * amplitudes.shape[1] * envelopes.shape[1]):
+        terms = log_bessel(2 * amplitudes[piece, :, None] * envelopes[piece, None, :])
+        sums[piece] = terms.sum(axis=2) if weights is None else (terms @ weights[piece, :, None])[..., 0]
+    return sums
+
+
+def _condensed(envelopes: Array, least: Array, span: Array) -> tuple[Array, Array]:
+    """A few envelopes for each row, and weights with which they give its own sum of any polynomial of lower degree."""
+    centred = (envelopes - least) * (2 / np.maximum(span, 1e-300)) - 1
+    sums, power, spare = np.empty((len(envelopes), _POINTS)), np.ones_like(centred), np.empty_like(centred)
+    for degree in range(0, _POINTS, 2):
+        sums[:, degree] = np.vecdot(power, power)
+        power, spare = np.multiply(power, centred, out=spare), power
+        sums[:, degree + 1] = np.vecdot(spare, power)
+    return least + span * (_GRID + 1) / 2, sums @ _POWERS_TO_WEIGHTS
+
+
 class Swerling(AdditiveScenario):
     is_complex = True
     classical_name = "square-law detector"
@@ -38,6 +67,7 @@ class Swerling(AdditiveScenario):
         # The target's power is gamma-distributed with this shape.
         self._shape = 1 if case == 1 else 2
         self._nodes, self._weights = special.roots_sh_legendre(14 + round(3 * math.sqrt(n)))
+        self._grid_to_nodes = (np.vander(2 * self._nodes - 1, _POINTS, increasing=True) @ _POWERS_TO_WEIGHTS).T
 
     def noise_from(self, latent: Array) -> Array:
         return latent * math.sqrt(0.5)
@@ -60,8 +90,8 @@ class Swerling(AdditiveScenario):
         if self.case == 4:
             weighted = power * (snr / (2 + snr))
             return np.asarray((weighted + np.log1p(weighted)).sum(axis=1) - 2 * self.n * math.log1p(snr / 2))
-        pieces = chunks(len(z), 8 * self.n * len(self._nodes))
-        return np.concatenate([self._over_amplitude(np.sqrt(power[piece]), snr) for piece in pieces])
+        pieces = chunks(len(z), 8 * (self.n + len(self._nodes)))
+        return np.concatenate([self._over_amplitude(np.sqrt(power[piece], dtype=float), snr) for piece in pieces])
 
     def _over_amplitude(self, envelope: Array, snr: float) -> Array:
         """Case 0's ratio, integrated over the one amplitude A that all the pulses share.
@@ -75,7 +105,16 @@ class Swerling(AdditiveScenario):
         low = np.maximum(peak - self.n / (curvature * np.maximum(peak, 1e-300)) - width, 0)
         length = peak + width - low
         amplitude = low + length * self._nodes
-        terms = log_bessel(2 * amplitude[:, :, None] * envelope[:, None, :]).sum(axis=2)
+        if self.n <= _FEW_PULSES:
+            terms = _bessel_sums(amplitude, envelope)
+        else:
+            least = envelope.min(axis=1, keepdims=True)
+            span = envelope.max(axis=1, keepdims=True) - least
+            terms = (
+                _bessel_sums(low + length * (_GRID + 1) / 2, *_condensed(envelope, least, span)) @ self._grid_to_nodes
+            )
+            wide = span[:, 0] > _WIDEST_SPAN
+            terms[wide] = _bessel_sums(amplitude[wide], envelope[wide])
         terms += (2 * shape - 1) * np.log(amplitude) - curvature * amplitude**2
         top = terms.max(axis=1, keepdims=True)
         integral = (length * np.exp(terms - top)) @ self._weights

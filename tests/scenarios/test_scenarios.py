@@ -75,33 +75,47 @@ def test_closed_forms_match_the_measured_likelihood_ratio(options):
     assert reading.calibration.threshold.value == pytest.approx(form.log_threshold(10**0.3), abs=0.1)
 
 
-@pytest.mark.parametrize(("n", "case", "snr"), [(1, 1, 30.0), (8, 3, 1e-3), (16, 1, 2.0), (256, 3, 0.3), (64, 1, 1e4)])
+@pytest.mark.parametrize(
+    ("n", "case", "snr"),
+    [(1, 1, 30.0), (8, 3, 1e-3), (16, 1, 2.0), (25, 3, 3.0), (256, 3, 0.3), (512, 1, 5.0), (64, 1, 1e4)],
+)
 def test_swerling_quadrature_against_adaptive_integration(n, case, snr):
     scenario, prior = npopt.make_scenario("swerling", n=n, case=case), stats.nakagami((case + 1) / 2, scale=snr**0.5)
     z = np.concatenate([scenario.sample(2, level, generator(4)) for level in (0, snr)]).astype(float)
+    # Louder noise, and an outlier, spread the envelopes further.
+    z = np.concatenate([z, [2 * z[0], z[1] + 30 * (np.arange(2 * n) == 0)]])
     for row, found in zip(z, scenario.log_likelihood_ratio(z, snr), strict=True):
         envelope = np.hypot(row[:n], row[n:])
-        amplitude = np.linspace(1e-9, min(envelope.mean() + 6, 8 * snr**0.5), 20_001)
+        amplitude = np.linspace(1e-9, min(envelope.mean() + 6, 8 * snr**0.5), 4001)
         x = 2 * amplitude[:, None] * envelope
         terms = prior.logpdf(amplitude) - n * amplitude**2 + (np.log(special.i0e(x)) + x).sum(axis=1)
         expected = terms.max() + np.log(integrate.simpson(np.exp(terms - terms.max()), x=amplitude))
         assert found == pytest.approx(expected, rel=1e-5, abs=2e-3)
 
 
-def test_k_clutter_density_against_adaptive_integration():
-    scenario = npopt.make_scenario("clutter", n=4, clutter="k", shape=0.5, correlation=0.8, cnr_db=10, doppler=0.1)
-    lags, steering = np.abs(np.subtract.outer(range(4), range(4))), np.exp(0.2j * np.pi * np.arange(4))
+@pytest.mark.parametrize(
+    ("shape", "cnr_db", "doppler"), [(0.5, 10, 0.1), (1, 20, "unknown"), (0.1, 40, "unknown"), (20, -10, 0.1)]
+)
+def test_k_clutter_density_against_adaptive_integration(shape, cnr_db, doppler):
+    options = {"shape": shape, "correlation": 0.8, "cnr_db": cnr_db, "doppler": doppler}
+    scenario, cnr = npopt.make_scenario("clutter", n=4, clutter="k", **options), 10 ** (cnr_db / 10)
+    dopplers = np.arange(16) / 16 if doppler == "unknown" else [doppler]
+    lags, steering = np.abs(np.subtract.outer(range(4), range(4))), np.exp(2j * np.pi * np.outer(dopplers, range(4)))
     for snr in (0.0, 2.0):
-        for row in scenario.sample(4, snr, generator(5)).astype(float):
-            x = row[:4] + 1j * row[4:]
+        z = scenario.sample(40, snr, generator(5)).astype(float)
+        x = z[:, :4] + 1j * z[:, 4:]
+        found = scenario.log_density(z, snr)
 
-            def density(root, x=x, snr=snr):
-                covariance = (root**2 * 10 * 0.8**lags + np.eye(4)) / 11 + snr * np.outer(steering, steering.conj())
-                gaussian = np.exp(-(x.conj() @ np.linalg.solve(covariance, x))) / np.linalg.det(np.pi * covariance)
-                return 2 * root * stats.gamma.pdf(root**2, 0.5, scale=2) * gaussian.real
+        def share_of_found(log_texture, x=x, snr=snr, found=found):
+            interference = (np.exp(log_texture) * cnr * 0.8**lags + np.eye(4)) / (1 + cnr)
+            covariances = interference + snr * steering[:, :, None] * steering[:, None].conj()
+            exponents = np.einsum("ri,dij,rj->rd", x.conj(), np.linalg.inv(covariances), x).real + found[:, None]
+            gaussians = np.exp(-exponents) / np.linalg.det(np.pi * covariances).real
+            return stats.loggamma.pdf(log_texture + np.log(shape), shape) * gaussians.mean(axis=1)
 
-            expected = np.log(integrate.quad(density, 0, 10, epsabs=0, limit=200)[0])
-            assert scenario.log_density(row[None], snr)[0] == pytest.approx(expected, abs=1e-3)
+        shares = integrate.quad_vec(share_of_found, -200, 7, epsrel=1e-5, points=(-20, -10, -3, 0))[0]
+        np.testing.assert_allclose(shares, 1, atol=1e-3)
+        np.testing.assert_allclose(scenario.log_density(z[:1], snr), found[:1], atol=1e-5)
 
 
 # The P_D of the square-law detector, as asserted by the test suites of sdr (first line) and radarsimpy.
