@@ -12,7 +12,7 @@ from npopt.core.errors import InputError
 from npopt.execution.processes import call, lasting_objects, silence
 from npopt.execution.workers import Hardware
 
-LIBRARIES = ("npopt", "torch", "pytorch-lightning", "numpy", "scipy")
+LIBRARIES = ("npopt", "torch", "pytorch-lightning", "numba", "numpy", "scipy")
 
 
 def preload(trains: bool, needs_kernel: bool) -> None:
