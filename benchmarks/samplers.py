@@ -3,33 +3,17 @@
 import time
 from contextlib import closing
 
-import optuna
-
 from npopt.core.intervals import median
 from npopt.execution.dispatch import Dispatcher
 from npopt.execution.local import LocalWorkers
 from npopt.settings.reading import load_study
 from npopt.study.driver import run_round
 from npopt.study.preparation import exact_problem
-from npopt.study.search import Search, default_sampler
+from npopt.study.search import Search
 from npopt.trials.results import pareto_front
 
-
-class Nsga2(optuna.samplers.NSGAIISampler):
-    """Each round's study is rebuilt from the record and has no generations, so breed from all of it."""
-
-    def get_parent_population(self, study, generation):
-        done = study.get_trials(deepcopy=False, states=[optuna.trial.TrialState.COMPLETE])
-        return self._elite_population_selection_strategy(study, done) if done else []
-
-
 SEEDS = range(8)
-SAMPLERS = {
-    "TPE, alternating (the default)": (default_sampler, True),
-    "TPE, both objectives only": (default_sampler, False),
-    "NSGA-II": (lambda seed: Nsga2(population_size=16, seed=seed), False),
-    "random": (lambda seed: optuna.samplers.RandomSampler(seed), False),
-}
+SAMPLERS = ("tpe", "nsga2", "random", "grid")
 # The corner from which the front's area is taken: log10 sensitivity, ΔP_D.
 REFERENCE = (-4.0, 0.2)
 
@@ -43,9 +27,11 @@ def hypervolume(trials):
     return area
 
 
-def search(seed, sampler, alternate, workers):
-    problem = exact_problem(load_study("paper", {"seed": seed, "search.replicates": 1}).cells[0].settings)
-    searcher, train = Search(problem, sampler, alternate), Dispatcher(problem, workers, lambda _: None)
+def search(seed, sampler, workers):
+    problem = exact_problem(
+        load_study("paper", {"seed": seed, "search.replicates": 1, "search.sampler": sampler}).cells[0].settings
+    )
+    searcher, train = Search(problem), Dispatcher(problem, workers, lambda _: None)
     trials, started = [], time.perf_counter()
     while len(trials) < problem.settings.search.trials:
         trials += run_round(searcher, trials, train)
@@ -56,6 +42,6 @@ if __name__ == "__main__":
     print("| Sampler | Best ΔP_D | Area under the front | Seconds |\n|---|---|---|---|")
     with closing(LocalWorkers("cpu", None, most_useful=4)) as pool:
         pool.hardware  # noqa: B018 (starts the workers before the clock)
-        for name, candidate in SAMPLERS.items():
-            best, area, seconds = map(median, zip(*(search(s, *candidate, pool) for s in SEEDS), strict=True))
+        for name in SAMPLERS:
+            best, area, seconds = map(median, zip(*(search(s, name, pool) for s in SEEDS), strict=True))
             print(f"| {name} | {best:.4f} | {area:.3f} | {seconds:.1f} |", flush=True)

@@ -39,38 +39,46 @@ def planned_networks(settings: Settings) -> int:
     return (confirming.finalists + scans * TSNR_SCAN_POINTS) * confirming.selection_seeds + final * confirming.seeds
 
 
+def _retrain(
+    problem: Problem, points: Iterable[Point], train: Train, seeds: list[int], kept: Iterable[Point] = ()
+) -> dict[Point, Candidate]:
+    distinct = list(dict.fromkeys(points))
+    return {
+        point: Candidate(
+            point=point,
+            networks=networks,
+            log10_sensitivity=objective_at(problem.optimum_at(point), point),
+            mismatch=problem.optimum_at(point).mismatch(point.tsnr_db),
+        )
+        for point, networks in zip(distinct, train(distinct, seeds, kept), strict=True)
+    }
+
+
+def select(problem: Problem, points: Iterable[Point], train: Train) -> tuple[Point, tuple[Candidate, ...]]:
+    """The best of these on the selection's seeds, and all of them as they did there."""
+    seeds = stage_seeds(problem.settings, "selection", problem.settings.confirmation.selection_seeds)
+    candidates = tuple(_retrain(problem, points, train, seeds).values())
+    # The mean, because the median of a few seeds would overlook a point that often collapses.
+    return min(candidates, key=lambda c: statistics.fmean(n.delta_pd.value for n in c.networks)).point, candidates
+
+
 def confirm(problem: Problem, trials: Sequence[Trial], train: Train) -> Confirmation:
-    settings = problem.settings
-    confirming = settings.confirmation
-
-    def retrain(points: Iterable[Point], seeds: list[int], keep: Iterable[Point] = ()) -> dict[Point, Candidate]:
-        distinct = list(dict.fromkeys(points))
-        return {
-            point: Candidate(
-                point=point,
-                networks=networks,
-                log10_sensitivity=objective_at(problem.optimum_at(point), point),
-                mismatch=problem.optimum_at(point).mismatch(point.tsnr_db),
-            )
-            for point, networks in zip(distinct, train(distinct, seeds, keep), strict=True)
-        }
-
+    settings, confirming = problem.settings, problem.settings.confirmation
     selection: list[tuple[Candidate, ...]] = []
 
-    def select(points: Iterable[Point]) -> Point:
-        seeds = stage_seeds(settings, "selection", confirming.selection_seeds)
-        selection.append(tuple(retrain(points, seeds).values()))
-        # The mean, because the median of a few seeds would overlook a point that often collapses.
-        return min(selection[-1], key=lambda c: statistics.fmean(n.delta_pd.value for n in c.networks)).point
+    def choose(points: Iterable[Point]) -> Point:
+        best, candidates = select(problem, points, train)
+        selection.append(candidates)
+        return best
 
     full = [trial for trial in trials if not trial.is_pruned]
     finalists = sorted(full, key=lambda trial: trial.delta_pd.value)[: confirming.finalists]
-    measured = finalists[0].point if settings.is_one_point else select(trial.point for trial in finalists)
-    roles = {"measured": measured} | ({} if settings.is_one_point else _rivals(problem, measured, select))
+    measured = finalists[0].point if settings.is_one_point else choose(trial.point for trial in finalists)
+    roles = {"measured": measured} | ({} if settings.is_one_point else _rivals(problem, measured, choose))
     if settings.search.pilot:
         roles["pilot"] = min(trials, key=lambda trial: trial.first_delta_pd.value).point
     picks = [roles[role] for role in ("measured", "theory") if role in roles]
-    final = retrain(roles.values(), problem.final_seeds, picks)
+    final = _retrain(problem, roles.values(), train, problem.final_seeds, picks)
     return Confirmation(
         trials=len(trials),
         settings=confirming,
@@ -81,7 +89,7 @@ def confirm(problem: Problem, trials: Sequence[Trial], train: Train) -> Confirma
     )
 
 
-def _rivals(problem: Problem, measured: Point, select: Callable[[Iterable[Point]], Point]) -> dict[str, Point]:
+def _rivals(problem: Problem, measured: Point, choose: Callable[[Iterable[Point]], Point]) -> dict[str, Point]:
     """The points that the measured pick is set beside. Its profile over TSNR shows how sharp its optimum is."""
     space, optimum, textbook = problem.settings.space, problem.optimum_at(measured), problem.textbook(measured)
     roles = {"textbook": textbook}
@@ -92,7 +100,7 @@ def _rivals(problem: Problem, measured: Point, select: Callable[[Iterable[Point]
         roles["best-tsnr"] = measured
     elif "tsnr_db" in space.searched() and theory:
         scan_db = np.linspace(*space.tsnr_db, TSNR_SCAN_POINTS).tolist()
-        roles["best-tsnr"] = select(textbook.but(tsnr_db=tsnr_db) for tsnr_db in scan_db)
+        roles["best-tsnr"] = choose(textbook.but(tsnr_db=tsnr_db) for tsnr_db in scan_db)
     roles |= _contrasts(space, textbook) if theory else {}
     for offset_db in PROFILE_OFFSETS_DB if "tsnr_db" in space.searched() else ():
         roles[f"profile{offset_db:+g}"] = measured.but(tsnr_db=space.nearest("tsnr_db", measured.tsnr_db + offset_db))
