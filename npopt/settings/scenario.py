@@ -137,11 +137,12 @@ def rows_to_count(pfa: float) -> int:
     return max(math.ceil(400 / pfa), 100_000)
 
 
+def _as_name(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
 def _as_names(value: Any) -> Any:
-    return [
-        os.fspath(each) if isinstance(each, os.PathLike) else each
-        for each in (value if isinstance(value, list | tuple) else [value])
-    ]
+    return list(map(_as_name, value if isinstance(value, list | tuple) else [value]))
 
 
 class RecordedSettings(PowerSettings):
@@ -150,7 +151,7 @@ class RecordedSettings(PowerSettings):
     kind: Literal["recorded"] = "recorded"
     noise: Annotated[tuple[str, ...], BeforeValidator(_as_names), Field(min_length=1, max_length=1000)]
     n: Annotated[Whole, between(1, 256)] = 8
-    signal: str = "gaussian"
+    signal: Annotated[str, BeforeValidator(_as_name)] = "gaussian"
     doppler: Doppler = 0.25
     waveform: Waveform | None = None
     complex: bool = False

@@ -5,9 +5,9 @@ import io
 
 import numpy as np
 import pytest
-from driving import npopt as command
 from hand_made import energy_detector
 from scipy.stats import chi2
+from warm import npopt as command
 
 import npopt
 from npopt.cli import curves

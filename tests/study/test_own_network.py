@@ -8,9 +8,10 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from driving import mlflow_client, mlflow_runs, npopt_json
-from driving import npopt as command
+from driving import mlflow_client, mlflow_runs
 from pytorch_lightning.callbacks import ModelCheckpoint
+from warm import npopt as command
+from warm import npopt_json
 
 import npopt
 
