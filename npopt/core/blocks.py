@@ -14,13 +14,19 @@ from npopt.core.intervals import Estimate
 JOINED = (1, 2, 4)
 
 
-def reach(errors: ArrayLike, confidence: float = 0.975) -> float:
-    """How far a figure may be from the truth on one side, given each block's share of its error."""
+def reach(errors: ArrayLike, confidence: float = 0.975, above: bool = False) -> float:
+    """How far a figure may be from the truth on one side, given each block's share of its error.
+
+    `above` is for a rate that a few blocks make up. A sample that lacks the worst of them is low and also looks
+    steady, so Student's t is raised by the Cornish-Fisher term for their skewness.
+    """
     shares, reaches = np.asarray(errors), [0.0]
-    for size in JOINED if shares.size else ():
+    for size in JOINED if shares.any() else ():
         sums = np.add.reduceat(shares, np.arange(0, len(shares), size))
-        freedom = len(sums) - 1
-        reaches.append(float(special.stdtrit(freedom, confidence)) * math.sqrt(sums @ sums * len(sums) / freedom))
+        squares, t = float(sums @ sums), float(special.stdtrit(len(sums) - 1, confidence))
+        if above and squares:
+            t += max(float(np.sum(sums**3)) / squares**1.5, 0.0) * (2 * t**2 + 1) / 6
+        reaches.append(t * math.sqrt(squares * len(sums) / (len(sums) - 1)))
     return max(reaches)
 
 

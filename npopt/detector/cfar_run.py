@@ -21,7 +21,7 @@ from npopt.scenarios.front_end import USUAL_GUARD_CELLS
 
 USUAL_HOLD_CELLS, MOST_GUARD_CELLS = 100_000, 10_000
 # Undetected cells are kept, so many from each block, to tell whether the noise is of the model's kind.
-QUIET_CELLS_PER_BLOCK, MOST_QUIET_VALUES = 2048, 1 << 20
+QUIET_CELLS_PER_BLOCK, MOST_QUIET_VALUES = 8192, 1 << 20
 
 
 def refuse_window_options(why: str, **options: object) -> None:
@@ -87,10 +87,7 @@ class CfarRun:
         for rows, scores in passes:
             scored += len(scores)
             if sum(each.size for each in self._quiet) < MOST_QUIET_VALUES:
-                quiet = np.flatnonzero(~self.unit.decide(scores))
-                values = self.centred(rows.values[quiet[:: len(quiet) // QUIET_CELLS_PER_BLOCK + 1]])
-                if len(values):
-                    self._quiet.append(values if self.slider else self._by_cell(values)[:, : self.facts.cell_features])
+                self._keep_quiet(rows, ~self.unit.decide(scores))
             yield rows, scores
         if not scored:
             assert self.slider
@@ -100,9 +97,20 @@ class CfarRun:
                 "its reference. Check --axis, or lower --guard."
             )
 
+    def _keep_quiet(self, rows: Rows, undetected: Array) -> None:
+        lag = self.slider.window.guard + 1 + self.slider.scorer.count // 2 if self.slider else 0
+        both = np.flatnonzero(undetected[lag:] & undetected[: max(len(undetected) - lag, 0)])
+        if len(chosen := both[:: len(both) // QUIET_CELLS_PER_BLOCK + 1]):
+            pairs = [self.centred(rows.values[each]) for each in (chosen, chosen + lag)]
+            self._quiet.append(
+                np.array(pairs if self.slider else [self._by_cell(pairs[0])[:, : self.facts.cell_features]])
+            )
+
     def traits(self) -> NoiseTraits | None:
         """Of the cells that the last pass left undetected."""
-        return traits.shapes_alone(np.concatenate(self._quiet)) if self._quiet else None
+        # Interferers that go undetected would scatter the power too.
+        kept = slice(1 if self.facts.scenario.get("interferer_probability") else None)
+        return traits.shapes_alone(*np.concatenate(self._quiet, axis=1)[kept]) if self._quiet else None
 
     def check(self) -> NoiseCheck:
         expected = traits.expected_shapes(self.facts.of_one_cell())

@@ -35,6 +35,8 @@ class NoiseTraits(Stored):
 
     shapes: tuple[Interval, ...]
     quiet_power: float
+    scatter: Interval | None = None
+    """For CFAR: the mean square of the log ratio of two cells' powers, half a window apart."""
 
 
 class Facts(Stored):

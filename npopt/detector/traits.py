@@ -20,6 +20,8 @@ from npopt.scenarios.base import linear
 LAGS = 4
 # Beyond either of these, the energy detector's P_FA of 1e-6 at n = 16 is about doubled, or worse.
 TOLERATED_CORRELATION, TOLERATED_KURTOSIS_SHARE = 0.12, 0.1
+# The same for cell averaging, and the variance of the log of its ratio.
+TOLERATED_SCATTER_SHARE = 0.05
 DEVIATIONS = 4
 # The margin is for a noise power that is stated up to 1 dB too high, which is safe.
 QUIET_SHARE, QUIET_MARGIN, TOLERATED_QUIET_SHARE = 0.05, 0.8, 0.1
@@ -99,14 +101,26 @@ def differences(detector: Detector, expected: NoiseTraits, rows: Array) -> list[
     return [fault for fault in (_shape_fault(*shapes, expected.shapes), *faults) if fault]
 
 
-def shapes_alone(cells: Array) -> NoiseTraits | None:
-    """Of undetected cells in any units, for a detector to which their power is nothing."""
+def _scatter(cells: Array, neighbours: Array) -> tuple[float, float] | None:
+    powers = np.array([row_powers(cells), row_powers(neighbours)])
+    squares = np.square(np.diff(np.log(powers[:, powers.all(axis=0)]), axis=0)[0])
+    if len(squares) < LEAST_ROWS:
+        return None
+    reach = DEVIATIONS * squares.std() / math.sqrt(len(squares))
+    return float(squares.mean() - reach), float(squares.mean() + reach)
+
+
+def shapes_alone(cells: Array, neighbours: Array | None = None) -> NoiseTraits | None:
+    """Of undetected cells in any units, and perhaps one of each one's reference cells, for a CFAR detector."""
+    scatter = None if neighbours is None else _scatter(cells, neighbours)
     cells = _sampled(cells).astype(float)
     if (shapes := row_shapes(cells)).shape[1] < LEAST_ROWS:
         return None
     means, reaches = shapes.mean(axis=1), DEVIATIONS * shapes.std(axis=1) / math.sqrt(shapes.shape[1])
     return NoiseTraits(
-        shapes=tuple(zip((means - reaches).tolist(), (means + reaches).tolist(), strict=True)), quiet_power=0
+        shapes=tuple(zip((means - reaches).tolist(), (means + reaches).tolist(), strict=True)),
+        quiet_power=0,
+        scatter=scatter,
     )
 
 
@@ -114,9 +128,13 @@ def expected_shapes(cell: Facts) -> NoiseTraits | None:
     if cell.calibration_rows is not None:
         return cell.calibrated_traits
     scenario, rows = scenario_of(cell), max(SAMPLED_VALUES // cell.features, SAMPLED_ROWS)
-    return shapes_alone(scenario.sample(rows, 0.0, generator(0, "expected noise"))) if scenario else None
+    return (
+        shapes_alone(*(scenario.sample(rows, 0.0, generator(0, k)) for k in ("cells", "beside"))) if scenario else None
+    )
 
 
 def shape_fault_between(found: NoiseTraits, expected: NoiseTraits) -> str | None:
+    if found.scatter and expected.scatter and found.scatter[0] > (1 + TOLERATED_SCATTER_SHARE) * expected.scatter[1]:
+        return f"its power scatters {sum(found.scatter) / sum(expected.scatter):.2f} times as much from cell to cell"
     lows, highs = np.array(found.shapes).T
     return _shape_fault((lows + highs) / 2, (highs - lows) / 2, expected.shapes)

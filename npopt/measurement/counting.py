@@ -71,8 +71,9 @@ class Count:
     def pfa(self, threshold: Threshold) -> Estimate:
         """Its error is on a log scale, and is never less than that of independent rows."""
         rate, rows = self.alarms(threshold), len(self._h0)
-        factor, plain = math.exp(reach(rate.errors) / (rate.value or 1)), proportion(rate.value * rows, rows)
-        return Estimate(rate.value, min(rate.value / factor, plain.low), max(min(rate.value * factor, 1), plain.high))
+        down, up = (math.exp(reach(rate.errors, above=above) / (rate.value or 1)) for above in (False, True))
+        plain = proportion(rate.value * rows, rows)
+        return Estimate(rate.value, min(rate.value / down, plain.low), max(min(rate.value * up, 1), plain.high))
 
     def pfa_by_block(self, threshold: Threshold, rows_per_alarm: float) -> list[tuple[float, Estimate]]:
         sizes = np.bincount(self.bench.blocks, None, BLOCKS) / rows_per_alarm
@@ -129,7 +130,7 @@ class Count:
             counted = self.alarms(threshold := Threshold(float(self.null.threshold(rate).value), 0.0))
             if counted.value == 0:
                 break
-            relative = max(relative, reach(counted.errors, 0.95) / counted.value)
+            relative = max(relative, reach(counted.errors, 0.95, above=True) / counted.value)
             independent = special.gammaincinv(counted.value * rows + 1, 0.95) / rows
             if max(counted.value * math.exp(relative), independent) <= pfa:
                 return threshold

@@ -204,3 +204,10 @@ def test_calibrating_holds_the_pfa_in_noise_of_another_kind(tmp_path):
     after, _ = detected(model, tmp_path, coloured(2), offset=None)
     assert before.detection_rate.low > 0.013 and before.noise_matches is False and after.noise_matches
     assert 0.008 < after.detection_rate.value < 0.0107 and 0.5 < result.pd.value < 0.9
+
+
+def test_no_pfa_is_promised_where_the_power_flickers_within_a_window(tmp_path):
+    model, _ = cell_averaging(tmp_path, n=8, pfa=1e-4)
+    flicker = 10 ** RNG(1).normal(0, 0.05, 25_000).repeat(8)
+    found, _ = detected(model, tmp_path, noise(200_000) * flicker)
+    assert found.detection_rate.low > 2e-4 and "scatters" in found.mismatch
