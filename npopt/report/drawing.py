@@ -25,6 +25,8 @@ from npopt.report.style import MATPLOTLIB
 PANEL_WIDTH_IN, LEGEND_ROW_IN, POINTS_PER_INCH = 3.5, 0.2, 72
 # Margins are fixed, since working them out would take as long as drawing.
 LEFT_IN, RIGHT_IN, BOTTOM_IN, TOP_IN = 0.76, 0.15, 0.48, 0.27
+# What an entry of the legend takes: its key with the gap after it, and each letter.
+KEY_IN, LETTER_IN = 0.45, 0.065
 _GLYPHS = {"o": "●", "D": "◆", "s": "■", "^": "▲", ".": "•"}
 _HOLLOW = str.maketrans("●◆■▲•", "○◇□△◦")
 
@@ -90,7 +92,8 @@ def draw(chart: Chart, formats: Sequence[str] = ("png", "pdf")) -> Drawn:
             _picture(figure, panel, frame, f"{chart.name}-{at}")
             for at, (panel, frame) in enumerate(zip(panels, frames, strict=True))
         ]
-        columns = 2 * chart.columns
+        longest = max(map(len, handles), default=0)
+        columns = max(int(chart.columns * PANEL_WIDTH_IN / (KEY_IN + LETTER_IN * longest)), 1)
         _arrange(chart, figure, panels, LEGEND_ROW_IN * math.ceil(len(handles) / columns))
         if handles:
             figure.legend(

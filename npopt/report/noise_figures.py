@@ -24,7 +24,7 @@ def noise_charts(noise: NoiseFacts | None, result: StudyResult) -> Iterator[Char
         "The noise's power over time, its spectrum, and its tail beside that of the fitted model",
         f"{read} The paper's objective is that of a model fitted to the training part: {noise.model}. On the search "
         f"part, the distributions of the whitened power differ by at most {noise.misfit:.3f}. Augmentation in "
-        f"training: {noise.augmentation}. No measured number depends on the model.".strip(),
+        f"training: {noise.augmentation}. P_FA and P_D are counted, whatever its fit.".strip(),
         partial(_noise, noise),
         columns=2 + bool(noise.files),
     )

@@ -25,7 +25,7 @@ _RIVALS = {
 }
 
 
-_SOURCES = {"scenario": {"source", "folder"}, "network": {"source"}}
+_SOURCES = {"scenario": {"source"}, "network": {"source"}}
 
 
 def _unused_keys(settings: Settings) -> list[str]:
@@ -84,8 +84,9 @@ def flattened(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 
 def shown_settings(settings: Settings) -> dict[str, Any]:
-    """Every setting under its dotted key, less the source text of the user's classes."""
+    """Every setting under its dotted key, less the text and the folders of the user's files."""
     table = settings.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=_SOURCES)
+    table["scenario"] = settings.scenario.shown()
     return {key: value for key, value in flattened(table) if key not in _unused_keys(settings)}
 
 

@@ -7,9 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from npopt.core.blocks import Blocked
 from npopt.core.errors import InputError, NpoptError
 from npopt.core.intervals import Estimate, median, with_interval
 from npopt.core.progress import Progress
@@ -21,6 +18,7 @@ from npopt.store.cell import CellRecord
 from npopt.study import narrative
 from npopt.study.counted_noise import with_noise
 from npopt.study.curve_table import curve_rows
+from npopt.study.gains import Gains
 from npopt.study.networks import kept_network, trial_network
 from npopt.study.verdict import Findings, Pick, Verdict, judge
 from npopt.training.network import Trained
@@ -89,35 +87,23 @@ class StudyResult:
         return pareto_front(self.trials)
 
     @property
+    def _gains(self) -> Gains:
+        return Gains(self.confirmation.curves, self.confirmation.classical_name)
+
+    @property
     def gain_db(self) -> Estimate | None:
         """How much less SNR the measured pick's median network needs than the classical detector."""
-        return self._saving_db("classical", "measured")
+        return self._gains.saving_db("classical")
 
     @property
     def cfar_loss_db(self) -> Estimate | None:
         """How much more SNR the best scale-invariant test needs than the optimal detector with the power known."""
-        return self._saving_db("optimal", "known-power")
-
-    def _saving_db(self, over: str, by: str, field: str = "required_snr_db") -> Estimate | None:
-        curves = self.confirmation.curves
-        first, second = (getattr(curves[role], field) if role in curves else None for role in (over, by))
-        if first and second and curves[over].required_block_errors:
-            errors = np.subtract(curves[over].required_block_errors, curves[by].required_block_errors)
-            return Blocked(first.value - second.value, errors).estimate
-        return first.minus(second) if first and second else None
-
-    def _safe_gain_db(self) -> Estimate | None:
-        """The same as `gain_db`, at thresholds that hold the P_FA without interferers too."""
-        classical = [role for role, curves in self.confirmation.curves.items() if curves.kind]
-        return min(
-            filter(None, (self._saving_db(role, "measured", "safe_required_snr_db") for role in classical)),
-            default=None,
-        )
+        return self._gains.cfar_loss_db
 
     @property
     def is_counted(self) -> bool:
         """Whether the noise has no density, so that ΔP_D refers to the best classical detector."""
-        return bool(self.confirmation.curves["classical"].pfa_by_block) if self.confirmation.curves else False
+        return self._gains.are_counted
 
     @property
     def full_trials(self) -> list[Trial]:
@@ -204,50 +190,7 @@ class StudyResult:
 
     def against_classical(self) -> list[str]:
         """A sentence on the gain over the classical detector, and any on the cost of not knowing the noise power."""
-        lines = self._gain_sentences()
-        if self.is_counted:
-            lines += self._beside_other_classical()
-        if safe_db := self._safe_gain_db():
-            lines.append(f"With every threshold raised to hold without interferers too, the gain is {safe_db:.2f} dB.")
-        if loss_db := self.cfar_loss_db:
-            amount = format(loss_db if loss_db.half_width else loss_db.value, ".2f")
-            lines.append(f"Not knowing the noise power costs the best test {amount} dB, which is no part of ΔP_D.")
-        return lines
-
-    def _beside_other_classical(self) -> list[str]:
-        curves, gain_db = self.confirmation.curves, self.gain_db
-        gains = {
-            each.name: self._saving_db(role, "measured")
-            for role, each in curves.items()
-            if each.kind and role != "classical"
-        }
-        listed = ", ".join(f"{gain:.2f} dB over the {name}" for name, gain in gains.items() if gain)
-        lines = [f"That is the best classical detector here. The network gains {listed}."] * bool(listed)
-        if not gain_db or gain_db.low <= 0:
-            outcome = (
-                "The classical detector wins"
-                if not gain_db or gain_db.high < 0
-                else "The network is not shown to be better"
-            )
-            lines.append(f"{outcome}; `npopt export --classical best` writes the classical one.")
-        return lines
-
-    def _gain_sentences(self) -> list[str]:
-        curves, name = self.confirmation.curves, self.confirmation.classical_name
-        if (gain_db := self.gain_db) is None:
-            detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
-            # A study of format 1 also has no figure where its operating point's P_D is too near 0 or 1.
-            return [
-                f"{text} is not shown to reach a P_D of {curves[role].required_for_pd:.3g} at any SNR."
-                for role, text in detectors.items()
-                if role in curves and curves[role].required_for_pd and not curves[role].required_snr_db
-            ]
-        amount = gain_db if gain_db.value >= 0 else Estimate.exact(0.0).minus(gain_db)
-        goal = f"a P_D of {pd:.3g}" if (pd := curves["measured"].required_for_pd) else "the operating point"
-        return [
-            f"To reach {goal}, the measured pick's median network needs {amount:.2f} dB "
-            f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {name}."
-        ]
+        return self._gains.sentences()
 
     def cautions(self) -> list[str]:
         """The health checks that failed."""
@@ -278,7 +221,7 @@ class StudyResult:
             **with_interval("regret", self.regret),
             **with_interval("rank_correlation", findings.rank_correlation),
             **with_interval("pilot_rank_correlation", findings.pilot_correlation),
-            **self._gains(),
+            **self._gains.to_dict(),
             "pilot_pick": findings.picks["pilot"].to_dict() if "pilot" in findings.picks else None,
             "theory_pick": self.theory_pick and self.theory_pick.to_dict(),
             "measured_pick": self.measured_pick.to_dict() | {"trial": self.confirmation.measured_trial},
@@ -293,25 +236,10 @@ class StudyResult:
         }
         return summary | (dict.fromkeys(found) if self.failed else found)
 
-    def _gains(self) -> dict[str, Any]:
-        gains = with_interval("gain_db", self.gain_db) | {"classical": self.confirmation.classical_name}
-        if self.is_counted and "measured" in self.confirmation.curves:
-            gains |= with_interval("held_out_pfa", self.confirmation.curves["measured"].held_out_pfa)
-        elif self.settings.scenario.noise_power == "unknown":
-            gains |= with_interval("cfar_loss_db", self.cfar_loss_db) | with_interval(
-                "safe_gain_db", self._safe_gain_db()
-            )
-        others = {(curves.kind or role): role for role, curves in self.confirmation.curves.items() if curves.kind}
-        if others:
-            gains["gains_db"] = {
-                kind: with_interval("gain_db", self._saving_db(role, "measured")) for kind, role in others.items()
-            }
-        return gains
-
     def _training_summary(self, summary: dict[str, Any]) -> dict[str, Any]:
         pick = {
             key: value for key, value in self.measured_pick.to_dict().items() if not key.startswith(("regret", "on_"))
         }
         pd = median([network.pd.value for network in self.confirmation.final["measured"].networks])
-        numbers = pick | with_interval("pd", pd) | self._gains() | {"cautions": self.cautions()}
+        numbers = pick | with_interval("pd", pd) | self._gains.to_dict() | {"cautions": self.cautions()}
         return {key: value for key, value in summary.items() if key not in ("trials", "verdict")} | numbers

@@ -53,6 +53,8 @@ def counted_curves(problem: Problem, score: Scorer, snrs_db: list[float], goal: 
     pfa, required_db = final.bench.pfa, final.required_snr_db(goal)
     rarest = math.ceil(4 * math.log10(min(problem.noise.lowest_pfa, pfa)))
     threshold = search.null.threshold(pfa)
+    # Within a block, rows depend on one another by their overlap at most. The rest is the drift that is to be seen.
+    overlap = min(search.rows_per_alarm(), getattr(problem.settings.scenario, "n", 1))
     return Curves(
         name=score.name if isinstance(score, Classical) else "",
         kind=score.kind if isinstance(score, Classical) else "",
@@ -63,5 +65,5 @@ def counted_curves(problem: Problem, score: Scorer, snrs_db: list[float], goal: 
         required_for_pd=goal,
         fading_snr_db=fading_snr_db(score, threshold, final.bench.scenario, problem.snr_db, seed),
         held_out_pfa=final.pfa(threshold),
-        pfa_by_block=tuple(final.pfa_by_block(threshold, search.rows_per_alarm())),
+        pfa_by_block=tuple(final.pfa_by_block(threshold, overlap)),
     )

@@ -1,0 +1,89 @@
+"""The SNR that the measured pick's median network saves over the classical detectors, in numbers and in words."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from npopt.core.blocks import Blocked
+from npopt.core.intervals import Estimate, with_interval
+from npopt.trials.results import Curves
+
+
+@dataclass(frozen=True)
+class Gains:
+    curves: dict[str, Curves]
+    classical_name: str
+
+    def saving_db(self, over: str, by: str = "measured", field: str = "required_snr_db") -> Estimate | None:
+        curves = self.curves
+        first, second = (getattr(curves[role], field) if role in curves else None for role in (over, by))
+        if first and second and curves[over].required_block_errors:
+            errors = np.subtract(curves[over].required_block_errors, curves[by].required_block_errors)
+            return Blocked(first.value - second.value, errors).estimate
+        return first.minus(second) if first and second else None
+
+    @property
+    def are_counted(self) -> bool:
+        return any(curves.pfa_by_block for curves in self.curves.values())
+
+    @property
+    def cfar_loss_db(self) -> Estimate | None:
+        return self.saving_db("optimal", "known-power")
+
+    @property
+    def _rivals(self) -> dict[str, Curves]:
+        return {role: curves for role, curves in self.curves.items() if curves.kind}
+
+    @property
+    def _safe_db(self) -> Estimate | None:
+        """Over the best of them, at thresholds that hold the P_FA without interferers too."""
+        savings = (self.saving_db(role, field="safe_required_snr_db") for role in self._rivals)
+        return min(filter(None, savings), default=None)
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = with_interval("gain_db", self.saving_db("classical")) | {"classical": self.classical_name}
+        if self.are_counted and "measured" in self.curves:
+            fields |= with_interval("held_out_pfa", self.curves["measured"].held_out_pfa)
+        if "known-power" in self.curves:
+            fields |= with_interval("cfar_loss_db", self.cfar_loss_db) | with_interval("safe_gain_db", self._safe_db)
+        each = {own.kind: with_interval("gain_db", self.saving_db(role)) for role, own in self._rivals.items()}
+        return fields | ({"gains_db": each} if each else {})
+
+    def sentences(self) -> list[str]:
+        lines = self._over_the_best() + (self._over_the_others() if self.are_counted else [])
+        if safe_db := self._safe_db:
+            lines.append(f"With every threshold raised to hold without interferers too, the gain is {safe_db:.2f} dB.")
+        if loss_db := self.cfar_loss_db:
+            amount = format(loss_db if loss_db.half_width else loss_db.value, ".2f")
+            lines.append(f"Not knowing the noise power costs the best test {amount} dB, which is no part of ΔP_D.")
+        return lines
+
+    def _over_the_best(self) -> list[str]:
+        curves, name = self.curves, self.classical_name
+        if (gain_db := self.saving_db("classical")) is None:
+            detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
+            # A study of format 1 also has no figure where its operating point's P_D is too near 0 or 1.
+            return [
+                f"{text} is not shown to reach a P_D of {curves[role].required_for_pd:.3g} at any SNR."
+                for role, text in detectors.items()
+                if role in curves and curves[role].required_for_pd and not curves[role].required_snr_db
+            ]
+        amount = gain_db if gain_db.value >= 0 else Estimate.exact(0.0).minus(gain_db)
+        goal = f"a P_D of {pd:.3g}" if (pd := curves["measured"].required_for_pd) else "the operating point"
+        best = ", the best classical detector here" * (len(self._rivals) > 1)
+        return [
+            f"To reach {goal}, the measured pick's median network needs {amount:.2f} dB "
+            f"{'less' if gain_db.value >= 0 else 'more'} SNR than the {name}{best}."
+        ]
+
+    def _over_the_others(self) -> list[str]:
+        savings = {own.name: self.saving_db(role) for role, own in self._rivals.items() if role != "classical"}
+        listed = ", ".join(f"{gain_db:.2f} dB over the {name}" for name, gain_db in savings.items() if gain_db)
+        lines, gain_db = [f"Its gain is {listed}."] * bool(listed), self.saving_db("classical")
+        export = "`npopt export --classical best` writes the classical one"
+        if gain_db.high < 0 if gain_db else self.curves["classical"].required_snr_db:
+            lines.append(f"The classical detector wins; {export}.")
+        elif gain_db and gain_db.low <= 0:
+            lines.append(f"The network is not shown to be better; {export}.")
+        return lines
