@@ -18,8 +18,8 @@ from npopt.recordings.excerpt import PARTS, Part, is_table, read_part
 from npopt.scenarios.front_end import USUAL_GUARD_CELLS
 from npopt.settings.scenario import RecordedSettings
 
-# What is held in memory: 64 MB of complex samples for training, and twice that for each held-out part.
-MOST_TRAINING_SAMPLES, MOST_HELD_OUT_SAMPLES = 1 << 23, 1 << 24
+# What is held in memory: 32 MB of complex samples for training, and 128 MB for each held-out part.
+MOST_TRAINING_SAMPLES, MOST_HELD_OUT_SAMPLES = 1 << 22, 1 << 24
 # Rows of a signal with less of its mean power than this are the silence between signals.
 SILENT_SHARE = 0.01
 
