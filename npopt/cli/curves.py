@@ -29,7 +29,7 @@ def parse_grid(option: str, texts: Sequence[str] | None) -> list[float] | None:
             count = math.floor((stop - start) / step + 1e-9) + 1
         except (ValueError, ZeroDivisionError, OverflowError):
             count = 0
-        if not 1 <= count <= MOST_POINTS:
+        if not 1 <= count <= MOST_POINTS or (count == 1 and start != stop):
             raise InputError(f"{option} {piece}: give up to {MOST_POINTS} numbers, as 1,2,4 or as START:STOP:STEP.")
         values += [float(f"{start + step * at:.12g}") for at in range(count)]
     return values

@@ -104,5 +104,6 @@ def show_reproduction(comparisons: Sequence["Comparison"], as_json: bool) -> Non
             for c in comparisons
         ),
     )
-    print(f"{len(comparisons) - failed} of {len(comparisons)} agree within their tolerance.")
+    what = "the median ΔP_D" if changed else "any stored number of any network"
+    print(f"{len(comparisons) - failed} of {len(comparisons)} agree within their tolerance, in {what}.")
     print("\n  ".join(["Since the study was run:", *changed]) if changed else "The libraries and device are the same.")

@@ -15,11 +15,12 @@ from npopt.detector.noise_check import NoiseCheck
 from npopt.detector.offset import Offset, given_offset, nominal_offset, offset_in_data, stored_offset
 from npopt.detector.power import row_powers
 from npopt.detector.staged import StagedScorer
-from npopt.detector.windows import Side, Slider, Window
+from npopt.detector.windows import Side, Slider, Window, quiet_cells
 from npopt.recordings import Recording, RowReader, Rows
 from npopt.scenarios.front_end import USUAL_GUARD_CELLS
 
 USUAL_HOLD_CELLS, MOST_GUARD_CELLS = 100_000, 10_000
+MOVED_DEVIATIONS = 0.5
 # Undetected cells are kept, so many from each block, to tell whether the noise is of the model's kind.
 QUIET_CELLS_PER_BLOCK, MOST_QUIET_VALUES = 8192, 1 << 20
 
@@ -51,7 +52,7 @@ class CfarRun:
             refuse_window_options("each line of the recording is a whole row", window=side, guard=guard, hold=hold)
             self.reader = RowReader(recording, cells.width * (1 + count), progress)
         elif count:
-            window = _window(recording, side, guard, hold)
+            window = _window(recording, side, guard, hold, facts.pfa)
             self.slider = Slider(StagedScorer(self.unit), window, facts.threshold, cells.is_table)
         else:
             refuse_window_options("this model has none", window=side, guard=guard, hold=hold)
@@ -59,16 +60,17 @@ class CfarRun:
     def _offset(self) -> Offset:
         cell, reader = self.facts.of_one_cell(), self.reader
         nominal = stored_offset(cell, reader) if cell.calibrated_offset else nominal_offset(cell, reader)
-        # Clutter can hold a mean for long stretches, so an offset that was measured on noise alone is kept.
-        if cell.calibration_rows:
-            return nominal
         if self.facts.reference_cells and cell.scenario["kind"] != "custom":
             # Most cells must be free of signal, or there would be no reference. So their mean is the offset.
             cell = cell.model_copy(update={"scenario": {"kind": "gaussian"}})
         parts = self.survey.reshape(len(self.survey), reader.parts, -1)
         centre = np.median(parts[:: math.ceil(parts.size / MOST_QUIET_VALUES)], axis=(0, 2))
         power = float(np.median(row_powers((parts - centre[:, None]).reshape(len(parts), -1))))
-        return offset_in_data(self.survey, cell, nominal, power) if power else nominal
+        found = offset_in_data(self.survey, cell, nominal, power) if power else nominal
+        # Clutter can hold a mean for long stretches, so an offset that was measured on noise alone is kept unless
+        # the rows are far from it, as after a change of gain.
+        is_near = np.linalg.norm(found.parts - nominal.parts) < MOVED_DEVIATIONS * power**0.5
+        return nominal if cell.calibration_rows and is_near else found
 
     def centred(self, values: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -125,7 +127,7 @@ class CfarRun:
         count = self.facts.reference_cells
         if not self.slider:
             return f"the {count} cells that follow the first in each line" if count else None
-        side, guard, hold = self.slider.window
+        side, guard, hold, _ = self.slider.window
         if side == "both":
             return (
                 f"{count} cells, half on each side, beyond {guard} guard cells; near an end, more from the other side"
@@ -135,7 +137,7 @@ class CfarRun:
         return f"{count} past cells, beyond {guard} guard cells{held}; {start}"
 
 
-def _window(recording: Recording, side: str | None, guard: int | None, hold: int | None) -> Window:
+def _window(recording: Recording, side: str | None, guard: int | None, hold: int | None, pfa: float) -> Window:
     """A stream in time looks back, so that a long burst is not its own reference. An array may be a range profile."""
     if side not in (None, "both", "past"):
         raise InputError(f"--window {side}: use both or past.")
@@ -145,4 +147,5 @@ def _window(recording: Recording, side: str | None, guard: int | None, hold: int
         raise InputError(f"--guard {guard}: give 0 to {MOST_GUARD_CELLS:_} cells.")
     if hold is not None and (hold < 0 or chosen == "both"):
         raise InputError(f"--hold {hold}: give a number of cells, 0 or more, together with --window past.")
-    return Window(chosen, USUAL_GUARD_CELLS if guard is None else guard, USUAL_HOLD_CELLS if hold is None else hold)
+    guard, hold = USUAL_GUARD_CELLS if guard is None else guard, USUAL_HOLD_CELLS if hold is None else hold
+    return Window(chosen, guard, hold, quiet_cells(pfa))

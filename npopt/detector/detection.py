@@ -143,6 +143,11 @@ def detect(
         progress.warn(f"{check.mismatch}. So its P_FA is unknown; see `npopt inspect` and `npopt calibrate`.")
     if slider and slider.released:
         progress.warn(f"{slider.released:_} alarms outlasted --hold, and were then taken for a new level of the noise.")
+    elif slider and (held := slider.held_cells / meter.rows) > 0.5:
+        progress.warn(
+            f"The reference was held for {held:.0%} of the cells. If the receiver's gain stepped up, those alarms are "
+            "false: lower --hold to the length of your longest signal."
+        )
     warn_if_fading(facts, model, progress)
     return Detections(
         **vars(Reading.of(reader, removed)),

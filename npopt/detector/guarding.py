@@ -23,8 +23,8 @@ from npopt.training.mlp.graph import as_graph
 from npopt.trials.detectors import classical_detector
 from npopt.trials.problem import Problem
 
-# Over the guard's own threshold. Below 0 dB the guard decides alone.
-ONSETS_DB = (20, 16, 13, 10, 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1, 0.5, 0.25, 0, -1)
+# Over the guard's own threshold. Below 0 dB the guard decides alone. Bursts in recorded noise raise that threshold.
+ONSETS_DB = (20, 16, 13, 10, 8, 6, 5, 4, 3, 2.5, 2, 1.5, 1, 0.5, 0.25, 0, -1, -4, -10, -20)
 # The guard crosses all of the network's scores within this share of its onset.
 CROSSING_SHARE = 0.05
 # `calibrate` may meet noise whose power drifts, and may move the threshold either way.
@@ -32,7 +32,7 @@ NOISE_GAINS_DB = (0.0, -10.0, 5.0)
 LOOSEST_PFA_FACTOR, THRESHOLDS = 30, 64
 # A guard that comes this near to the optimal P_D is good enough.
 NEAR_PD = 0.1
-GUARDING_KINDS = ("cell-averaging", "ordered-statistic", "normalised-matched-filter", "whitened")
+GUARDING_KINDS = ("cell-averaging", "ordered-statistic", "normalised-matched-filter", "whitened", "limited")
 ROUGH_SAMPLES, ROUGH_PRECISION = 40_000, 0.1
 
 
@@ -42,11 +42,12 @@ def _length(z: Array) -> Array:
 
 def _amplitudes(problem: Problem, bench: Bench | CountingBench) -> Iterator[tuple[Amplitude, Scorer]]:
     """The cheapest first."""
-    if problem.settings.has_front_end:
+    if problem.settings.has_front_end or isinstance(bench, CountingBench):
         # These share the network's front end, and their scores grow with the signal.
         kinds = [kind for kind in bench.scenario.classical_detectors if kind in GUARDING_KINDS]
         for detector in (classical_detector(problem, kind) for kind in kinds):
             yield detector, detector
+    if problem.settings.has_front_end:
         return
     yield "energy", _length
     is_custom = problem.settings.scenario.kind == "custom"

@@ -17,6 +17,8 @@ Side = Literal["both", "past"]
 
 # A held burst ends at this many cells in a row without an alarm, so that a fade inside it does not end it.
 QUIET_CELLS = 4
+# Once it has lasted this long it is no accident, and ends only at as many quiet cells as hold this many false alarms.
+PROVEN_CELLS, QUIET_ALARMS, MOST_QUIET_CELLS = 12, 0.2, 24
 # Cells are scored ahead in case no burst begins or ends among them. The batch doubles for as long as none does.
 FEWEST_AHEAD, MOST_AHEAD = 256, 16_384
 
@@ -27,6 +29,12 @@ class Window(NamedTuple):
     side: Side
     guard: int
     hold: int
+    quiet: int
+    """The cells in a row without an alarm that end a long hold."""
+
+
+def quiet_cells(pfa: float) -> int:
+    return min(max(round(QUIET_ALARMS / pfa), QUIET_CELLS), MOST_QUIET_CELLS)
 
 
 @dataclass(frozen=True)
@@ -51,13 +59,16 @@ def _joined(*stretches: _Stretch) -> _Stretch:
 
 @dataclass
 class Slider:
-    """After a pass, `unscored` counts the cells of captures that are too short, and `released` the holds cut off."""
+    """After a pass, `unscored` counts the cells of captures that are too short, `held_cells` those that met a held
+    reference, and `released` the holds cut off.
+    """
 
     scorer: StagedScorer
     window: Window
     threshold: float
     is_one_capture: bool
     unscored: int = 0
+    held_cells: int = 0
     released: int = 0
     _before: _Stretch | None = field(default=None, init=False)
     _accepted: _Stretch | None = field(default=None, init=False)
@@ -65,7 +76,7 @@ class Slider:
 
     def scores(self, blocks: Iterable[tuple[Rows, Array]]) -> Iterator[tuple[Rows, Array]]:
         """From blocks and their centred cells. A block is answered once enough of the next ones are known."""
-        reach = self.scorer.count + 2 * self.window.guard + QUIET_CELLS
+        reach = self.scorer.count + 2 * self.window.guard + self.window.quiet
         waiting: list[tuple[Rows, _Stretch]] = []
         for rows, cells in blocks:
             captures = np.zeros(len(cells), int) if self.is_one_capture else rows.places(rows.numbers)[1]
@@ -115,14 +126,16 @@ class Slider:
         while at < stop:
             tested = np.arange(at, min(at + batch, stop))
             if self._held > 0:
-                reached = np.arange(at, min(tested[-1] + QUIET_CELLS, cells.size))
+                reached = np.arange(at, min(tested[-1] + self.window.quiet, cells.size))
                 found = score(reached, np.broadcast_to(kept[:count], (len(reached), count)))
-                loud = np.pad(found > self.threshold, (0, QUIET_CELLS))
+                loud = found > self.threshold
                 # The cell that began the hold belongs to it, however its score is rounded now.
                 loud[0] |= self._held == 1
-                goes_on = sliding_window_view(loud, QUIET_CELLS)[: len(tested)].any(axis=1)
+                places, alarms_before = np.arange(len(tested)), np.append(0, np.cumsum(loud))
+                needed = np.where(self._held + places > PROVEN_CELLS, self.window.quiet, QUIET_CELLS)
+                goes_on = alarms_before.take(places + needed, mode="clip") > alarms_before[places]
                 taken = min(len(tested) if goes_on.all() else int(goes_on.argmin()), limit + 1 - self._held)
-                self._held += taken
+                self._held, self.held_cells = self._held + taken, self.held_cells + taken
                 if self._held > limit:
                     # It is taken for the new noise level, and nothing is held until the window has filled with it.
                     self._held, self.released = -len(kept), self.released + 1

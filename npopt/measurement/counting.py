@@ -28,6 +28,8 @@ FEWEST_ALARMS = 8
 CLUSTER_ALARMS = 200
 # The safe threshold is sought in steps of this factor in P_FA.
 SAFETY_STEP = 0.97
+# A network's P_D can rise and fall again within 10 dB, so it is tried at these SNRs about the test SNR too.
+NEAR_RUNGS_DB = np.arange(-6, 10, 1.5)
 
 
 class CountingBench:
@@ -59,6 +61,7 @@ class Count:
 
     def __init__(self, bench: CountingBench, score: Scorer) -> None:
         self.bench, self._h0 = bench, bench.scores(score, None)
+        self._cannot_fade = isinstance(score, Classical)
         self._h1 = lru_cache(maxsize=64)(lambda snr_db: bench.scores(score, snr_db))
 
     @cached_property
@@ -107,7 +110,8 @@ class Count:
         excess: Callable[[float], float] = cache(
             lambda snr_db: float(threshold.decisions(self._h1(snr_db)).mean()) - pd
         )
-        rungs_db = np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 1, 10).tolist()
+        near_db = [] if self._cannot_fade else self.bench.snr_db + NEAR_RUNGS_DB
+        rungs_db = np.union1d(np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 1, 10), near_db).tolist()
         if not (rung := next((at for at, snr_db in enumerate(rungs_db) if excess(snr_db) > 0), 0)):
             return None
         found_db = float(optimize.brentq(excess, *rungs_db[rung - 1 : rung + 1], xtol=0.02))

@@ -29,11 +29,12 @@ _BANDS = "Bands are 95% intervals, and may be thinner than the line."
 
 def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
     points, pfa = _final_points(result), result.settings.operating_point.pfa
+    where = f"at each of the final stage's {len(points)} points" if len(points) > 1 else "on a seed of its own"
     yield Chart(
         "confirmation",
-        "The final stage, network by network",
+        "The final stage, network by network" if len(points) > 1 else "Network by network",
         f"ΔP_D of each network at the {len(points)} points of the final stage, with medians and intervals",
-        f"Each dot is one network, collapsed ones included, at each of the final stage's {len(points)} points. Black "
+        f"Each dot is one network, collapsed ones included, {where}. Black "
         "bars are medians with their 95% intervals."
         + " Only the measured pick is advice; the others are its rivals."
         * (len(points) > 1),
@@ -90,7 +91,8 @@ def _seeds(result: StudyResult, panels: list[Panel]) -> None:
             bars = error_bars([pick.delta_pd])
             panel.axes.errorbar(pick.delta_pd.value, row, xerr=bars, fmt="|", color="black", ms=12, capsize=3, lw=1)
             panel.hover(pick.delta_pd.value, row, [wording.pick_tip("; ".join(map(wording.role_name, roles)), pick)])
-            names.append(f"{wording.role_name(roles[0])}: {pick.point.tsnr_db:.1f} dB, P(H1) {pick.point.p_h1:.2g}")
+            name = "Trained" if result.settings.is_one_point else wording.role_name(roles[0])
+            names.append(f"{name}: {pick.point.tsnr_db:.1f} dB, P(H1) {pick.point.p_h1:.2g}")
         # Both halves have the same scale.
         panel.axes.update_datalim([(min(ends), 0), (max(ends), 0)])
         panel.axes.autoscale_view()

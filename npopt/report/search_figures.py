@@ -58,7 +58,7 @@ def search_charts(search: Searched) -> Iterator[Chart]:
     names, count = search.parameters, len(search.trials)
     against = ", ".join(PARAMETER_LABELS[name] for name in names)
     line = " The line is the analytic objective with them held at the textbook point." * search.has_theory
-    pilots = " Trials that stopped after their pilots are in the table alone." * bool(
+    pilots = " Trials that stopped after their pilots are drawn further down." * bool(
         search.problem.settings.search.pilot
     )
     yield Chart(

@@ -57,7 +57,7 @@ GLOSSARY = {
     "Collapsed": f"A network whose ΔP_D is above the median of its point by both {COLLAPSE_GAP:g} and "
     f"{COLLAPSE_DEVIATIONS} robust standard deviations: its training went wrong.",
     "Space-filling": "The first trials, spread evenly over the space whatever their results. Adaptive trials come "
-    "later, and go where results were good.",
+    "later, from the sampler, which by default goes where results were good.",
     "Pareto front": "The trials that no other beats on both objectives.",
 }
 
@@ -102,7 +102,12 @@ def value(parameter: Any) -> str:
 
 
 def trial_tip(trial: Trial) -> str:
-    measured = "Failed" if trial.failed else f"ΔP_D {trial.delta_pd:.3f} in the search"
+    pilot = [f"ΔP_D {trial.first_delta_pd:.3f} in the pilot"] * bool(trial.pilots)
+    measured = (
+        "Failed"
+        if trial.failed
+        else "\n".join(pilot + ([] if trial.is_pruned else [f"ΔP_D {trial.delta_pd:.3f} in the search"]))
+    )
     return _tip(f"Trial {trial.number}, {trial.origin}", trial, measured)
 
 

@@ -22,6 +22,7 @@ from npopt.settings.scenario import RecordedSettings
 MOST_TRAINING_SAMPLES, MOST_HELD_OUT_SAMPLES = 1 << 22, 1 << 24
 # Rows of a signal with less of its mean power than this are the silence between signals.
 SILENT_SHARE = 0.01
+MOST_SPREAD_DB = 15
 
 
 @dataclass(frozen=True)
@@ -105,12 +106,36 @@ def _signals(recording: Recording, n: int, is_complex: bool) -> Array:
     return np.asarray(rows[kept] / np.sqrt(powers[kept].mean()), np.float32)
 
 
+def _refuse_if_unalike(noise: list[Recording], settings: RecordedSettings) -> None:
+    """One offset and one power are taken from all, so a detector would gain by telling the receivers apart."""
+    means, deviations = [], []
+    for recording in noise:
+        rows = (reader := RowReader(recording, settings.n, Progress())).survey().astype(float)
+        parts = rows.reshape(len(rows), reader.parts, -1)
+        means.append(parts.mean(axis=(0, 2)))
+        deviations.append(float(np.sqrt(parts.var(axis=(0, 2)).sum())))
+    quiet, loud = int(np.argmin(deviations)), int(np.argmax(deviations))
+    for recording, mean, deviation in zip(noise, means, deviations, strict=True):
+        if np.linalg.norm(mean - means[quiet]) > deviation:
+            raise InputError(
+                f"The DC offsets of {noise[quiet].name} and {recording.name} differ by more than their noise. "
+                "scenario.noise takes recordings from one receiver, in one format."
+            )
+    if settings.noise_power == "known" and deviations[loud] > 10 ** (MOST_SPREAD_DB / 20) * deviations[quiet]:
+        raise InputError(
+            f"{noise[loud].name} is over {MOST_SPREAD_DB} dB louder than {noise[quiet].name}, so the noise power is "
+            'not known. Leave one out, or set scenario.noise_power = "unknown".'
+        )
+
+
 def read_excerpt(settings: RecordedSettings) -> Excerpt:
     n, span = settings.n, span_of(settings)
     with opened(with_checksums(settings)) as recordings:
         noise, first = recordings[: len(settings.noise)], recordings[0]
         if any((each.is_complex, is_table(each, n)) != (first.is_complex, is_table(first, n)) for each in noise):
             raise InputError("The recordings of scenario.noise must all be complex or all real, and laid out alike.")
+        if len(noise) > 1:
+            _refuse_if_unalike(noise, settings)
         parts, offset, power = {}, 0j, 1.0
         for name in PARTS:
             most = (

@@ -181,6 +181,8 @@ class RecordedSettings(PowerSettings):
             raise ValueError(f'signal = "{self.signal}": use {", ".join(MODELLED_SIGNALS)}, or the name of a recording')
         if self.waveform is not None and self.signal != "waveform":
             raise ValueError('a waveform is given; set signal = "waveform"')
+        if self.doppler != type(self).model_fields["doppler"].default and self.signal != "doppler":
+            raise ValueError('a doppler is given; set signal = "doppler"')
         _check_waveform(self.waveform, self.n)
         return self
 

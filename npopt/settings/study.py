@@ -201,18 +201,17 @@ class Settings(Table):
         return self.search.trials == 1 and not self.space.searched()
 
     def usual_values(self) -> dict[str, Any]:
-        """For each parameter but the TSNR, what one would train with no search, or the nearest that the space has."""
+        """What one would train with no search, or the nearest that the space has. The TSNR has no such value."""
         usual = self.network.model_dump() | self.training.model_dump() | {"p_h1": 0.5, "t_h0": 0.0, "t_h1": 1.0}
         usual |= {"width": max(self.network.hidden, default=0)}
         usual |= {OPTION + name: value for name, value in self.network.options.items()}
-        values = {
-            name: usual[name] if usual.get(name) in among else among[0] for name, among in self.space.choices().items()
-        }
-        for name, (low, high) in self.space.ranges().items():
-            middle = (low + high) // 2 if isinstance(low + high, int) else (low + high) / 2
-            given = usual.get(name)
-            if name != "tsnr_db":
-                values[name] = self.space.nearest(name, given if isinstance(given, int | float) else middle)
+        values = {}
+        for name, among in self.space.choices().items():
+            if name in usual:
+                values[name] = usual[name] if usual[name] in among else among[0]
+        for name in self.space.ranges():
+            if isinstance(usual.get(name), int | float):
+                values[name] = self.space.nearest(name, usual[name])
         return values
 
     def loss_at(self, point: Point) -> Loss:

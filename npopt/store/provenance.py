@@ -11,6 +11,8 @@ from npopt.settings.study import CHANGEABLE_KEYS, Confirming, Settings, Study
 
 # The tables that can hold the source of a class.
 ROLES = ("scenario", "network")
+# Objects that Python hands in, of which the record holds only the names.
+ARGUMENTS = {"search.factory": "sampler=", "training.callbacks": "callbacks="}
 
 
 def made_with(settings: Settings, study_id: str) -> MadeWith:
@@ -50,7 +52,11 @@ def _swept_keys(study: Study) -> dict[str, Any]:
 def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     """A line for each key that differs."""
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
-    return "".join(f"\n  {key}: was {shown(old.get(key))}, now {shown(new.get(key))}" for key in changed)
+    return "".join(
+        f"\n  {key}: was {shown(old.get(key))}, now {shown(new.get(key))}"
+        + (f" (pass {ARGUMENTS[key]} to npopt.run again)" if key in ARGUMENTS and not new.get(key) else "")
+        for key in changed
+    )
 
 
 def study_differences(old: Study, new: Study) -> str:

@@ -9,6 +9,9 @@ from npopt.core.blocks import Blocked
 from npopt.core.intervals import Estimate, with_interval
 from npopt.trials.results import Curves
 
+# Each SNR is found to 0.02 dB.
+NEGLIGIBLE_DB = 0.05
+
 
 @dataclass(frozen=True)
 class Gains:
@@ -22,6 +25,21 @@ class Gains:
             errors = np.subtract(curves[over].required_block_errors, curves[by].required_block_errors)
             return Blocked(first.value - second.value, errors).estimate
         return first.minus(second) if first and second else None
+
+    @property
+    def _strongest(self) -> str:
+        """The search part chose "classical". No gain is claimed over it if another is plainly better on the final."""
+        leads = {role: self.saving_db("classical", by=role) for role in self._rivals if self.are_counted}
+        plain = {role: lead.value for role, lead in leads.items() if lead and lead.low > NEGLIGIBLE_DB}
+        return max(plain, key=plain.__getitem__, default="classical")
+
+    @property
+    def _strongest_name(self) -> str:
+        return self.classical_name if self._strongest == "classical" else self.curves[self._strongest].name
+
+    @property
+    def gain_db(self) -> Estimate | None:
+        return self.saving_db(self._strongest)
 
     @property
     def are_counted(self) -> bool:
@@ -42,7 +60,7 @@ class Gains:
         return min(filter(None, savings), default=None)
 
     def to_dict(self) -> dict[str, Any]:
-        fields = with_interval("gain_db", self.saving_db("classical")) | {"classical": self.classical_name}
+        fields = with_interval("gain_db", self.gain_db) | {"classical": self._strongest_name}
         if self.are_counted and "measured" in self.curves:
             fields |= with_interval("held_out_pfa", self.curves["measured"].held_out_pfa)
         if "known-power" in self.curves:
@@ -60,9 +78,9 @@ class Gains:
         return lines
 
     def _over_the_best(self) -> list[str]:
-        curves, name = self.curves, self.classical_name
-        if (gain_db := self.saving_db("classical")) is None:
-            detectors = {"measured": "The measured pick's median network", "classical": f"The {name}"}
+        curves, name = self.curves, self._strongest_name
+        if (gain_db := self.gain_db) is None:
+            detectors = {"measured": "The measured pick's median network", self._strongest: f"The {name}"}
             # A study of format 1 also has no figure where its operating point's P_D is too near 0 or 1.
             return [
                 f"{text} is not shown to reach a P_D of {curves[role].required_for_pd:.3g} at any SNR."
@@ -78,10 +96,16 @@ class Gains:
         ]
 
     def _over_the_others(self) -> list[str]:
-        savings = {own.name: self.saving_db(role) for role, own in self._rivals.items() if role != "classical"}
+        savings = {own.name: self.saving_db(role) for role, own in self._rivals.items() if role != self._strongest}
         listed = ", ".join(f"{gain_db:.2f} dB over the {name}" for name, gain_db in savings.items() if gain_db)
-        lines, gain_db = [f"Its gain is {listed}."] * bool(listed), self.saving_db("classical")
-        export = "`npopt export --classical best` writes the classical one"
+        lines, gain_db = [f"Its gain is {listed}."] * bool(listed), self.gain_db
+        kind = "best" if self._strongest == "classical" else self.curves[self._strongest].kind
+        export = f"`npopt export NAME --classical {kind} --out FILE` writes the classical one"
+        if kind != "best":
+            lines.append(
+                f"The {self.classical_name} was the best on the search part only, and ΔP_D still refers to it. "
+                "The parts of the noise differ; look for bursts in the report."
+            )
         if gain_db.high < 0 if gain_db else self.curves["classical"].required_snr_db:
             lines.append(f"The classical detector wins; {export}.")
         elif gain_db and gain_db.low <= 0:

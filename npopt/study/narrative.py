@@ -19,12 +19,16 @@ def describe_point(point: Point) -> str:
     )
 
 
+def _shown(value: object) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else repr(value)
+
+
 def scope(settings: Settings, point: Point) -> str:
     network = settings.network_at(point)
     layers = "+".join(map(str, network.hidden))
     shape = f"a network of {layers} {network.activation} units" if layers else "a network of no hidden layer"
     if network.class_path:
-        shape = f"{network.class_name}({', '.join(f'{key}={value!r}' for key, value in network.options.items())})"
+        shape = f"{network.class_name}({', '.join(f'{key}={_shown(value)}' for key, value in network.options.items())})"
     spread = f", over {spread_db:.3g} dB of SNR" if (spread_db := settings.spread_db_at(point)) else ""
     rows = f", trained on {settings.training.samples} rows" if settings.training.samples else ""
     return f"{shape} with a {network.output} output and the {settings.training.prior} prior{rows}{spread}"
@@ -83,11 +87,11 @@ def headline(settings: Settings, findings: Findings) -> str:
         seeds = settings.confirmation.seeds
         gap = max(abs(regret.value - margin), 1e-9)
         needed = max(math.ceil(seeds * (1.5 * regret.half_width / gap) ** 2), 2 * seeds)
-        remedy = (
-            f"about {needed} seeds would settle it (--set confirmation.seeds={needed})"
-            if needed <= 1024
-            else "the regret is so near the margin that only another confirmation.margin would settle it"
-        )
+        remedy = f"about {needed} seeds would settle it (--set confirmation.seeds={needed})"
+        if needed > 1024:
+            remedy = "the regret is so near the margin that only another confirmation.margin would settle it"
+        if needed > 1024 and regret.half_width > margin:
+            remedy = "the networks vary widely, so more confirmation.seeds or training.steps may settle it"
         return f"{where}, the result is inconclusive: {loses}, which spans the margin of {margin:g}; {remedy}."
     side = "under" if findings.verdict == "predicts" else "over"
     return (
@@ -129,7 +133,9 @@ def evidence(findings: Findings) -> list[str]:
         )
     if pilot := findings.picks.get("pilot"):
         ranks = f" Their rank correlation with the full runs is {r:.2f}." if (r := findings.pilot_correlation) else ""
-        lines.append(f"Choosing by the pilots alone has a regret of {pilot.regret:.3f}.{ranks}")
+        is_same = pilot.point == findings.picks["measured"].point
+        outcome = "gives the same pick" if is_same else f"has a regret of {pilot.regret:.3f}"
+        lines.append(f"Choosing by the pilots alone {outcome}.{ranks}")
     if findings.tsnr_range_db:
         lines.append(
             "With its other settings, a TSNR from {:.1f} to {:.1f} dB is as good as the pick's.".format(
@@ -172,7 +178,7 @@ def advice(findings: Findings) -> list[tuple[str, str, str]]:
 def fading(snr_db: float) -> str:
     return (
         f"its median network's P_D falls again by an SNR of {snr_db:.0f} dB. A network that you train there may miss "
-        "strong signals; the one from `npopt export` is guarded against that."
+        "strong signals; `npopt export` guards against that, or refuses."
     )
 
 

@@ -50,6 +50,8 @@ def reproduce(
         progress.stage("Retraining", cell.label)
         for then, group in groups:
             changed = {k: (then[k], now[k]) for k in now if k in then and then[k] != now[k]}
+            if (names := cell.settings.training.callbacks) and not hooks.callbacks:
+                changed["callbacks"] = ", ".join(names), "none (give them to npopt.reproduce_study)"
             for pilot in (True, False):
                 members = [(subject, item) for subject, item in group if _stored(item, pilot)]
                 points = [item.point for _, item in members]

@@ -49,7 +49,9 @@ def _fixed(settings: Settings) -> Settings:
             f"space.tsnr_db = [{low_db:g}, {high_db:g}] is a range. To train one point, give one TSNR: "
             f"--set space.tsnr_db={round((low_db + high_db) / 2)}."
         )
-    values = settings.usual_values()
+    # An option that is searched and has no value in [network] is left to the class's own default.
+    fixed = {k: v for k, v in settings.space.corners()[0].parameters().items() if k not in settings.space.searched()}
+    values = fixed | settings.usual_values()
     space = {name: value for name, value in values.items() if not name.startswith(OPTION)} | {"tsnr_db": low_db}
     options = {k.removeprefix(OPTION): {"choices": [v]} for k, v in values.items() if k.startswith(OPTION)}
     changes = {"space": space | {"options": options}, "search": {"trials": 1, "replicates": 1}}

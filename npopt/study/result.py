@@ -93,7 +93,7 @@ class StudyResult:
     @property
     def gain_db(self) -> Estimate | None:
         """How much less SNR the measured pick's median network needs than the classical detector."""
-        return self._gains.saving_db("classical")
+        return self._gains.gain_db
 
     @property
     def cfar_loss_db(self) -> Estimate | None:

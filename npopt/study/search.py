@@ -40,7 +40,8 @@ class Search:
     def _given(self, number: int) -> tuple[Origin, Point]:
         space = self.settings.space
         if number == 0:
-            return "textbook", self.problem.textbook(from_unit(space, {}).but(**self.settings.usual_values()))
+            middle = from_unit(space, dict.fromkeys(space.searched(), 0.5))
+            return "textbook", self.problem.textbook(middle.but(**self.settings.usual_values()))
         return "space-filling", from_unit(space, dict(zip(space.searched(), self._sobol[number - 1], strict=False)))
 
     @cached_property

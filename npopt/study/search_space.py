@@ -23,13 +23,13 @@ def _is_whole(bounds: tuple[float, float]) -> bool:
     return isinstance(sum(bounds), int)
 
 
-def _is_log(name: str, bounds: tuple[float, float]) -> bool:
+def is_log(name: str, bounds: tuple[float, float]) -> bool:
     return name in ("p_h1", "learning_rate") or (name.startswith(OPTION) and 0 < LOG_RATIO * bounds[0] <= bounds[1])
 
 
 def _scale(name: str, bounds: tuple[float, float]) -> tuple[_Scale, float, float]:
     """There and back, and the two ends. A whole value owns the half step on either side of it."""
-    scale: _Scale = (math.log, math.exp) if _is_log(name, bounds) else (float, float)
+    scale: _Scale = (math.log, math.exp) if is_log(name, bounds) else (float, float)
     scale, half_step = (special.logit, special.expit) if name == "p_h1" else scale, 0.5 * _is_whole(bounds)
     return scale, scale[0](bounds[0] - half_step), scale[0](bounds[1] + half_step)
 
@@ -93,7 +93,7 @@ def distributions(space: Space) -> dict[str, "BaseDistribution"]:
     found: dict[str, BaseDistribution] = {}
     for name, (low, high) in space.ranges().items():
         kind: Any = IntDistribution if _is_whole((low, high)) else FloatDistribution
-        found[name] = kind(low, high, log=_is_log(name, (low, high)))
+        found[name] = kind(low, high, log=is_log(name, (low, high)))
     return found | {name: CategoricalDistribution([*map(_primitive, among)]) for name, among in space.choices().items()}
 
 

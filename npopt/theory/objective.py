@@ -32,7 +32,9 @@ def log_eta_cv_from(eta_net: ArrayLike, p_h1: ArrayLike, t_h0: ArrayLike, t_h1: 
 def log_threshold_gain(log_eta_cv: ArrayLike, p_h1: ArrayLike, span: ArrayLike) -> Array:
     """Equation 16 over η_cv: ln(∂ ln η_cv/∂η_net) = ln((2 + 2 cosh u) / (t_H1 − t_H0))."""
     odds = log_odds(log_eta_cv, p_h1)
-    return np.asarray(np.logaddexp(0, odds) + np.logaddexp(0, -odds) - np.log(span))
+    # NaN stands for undefined.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.logaddexp(0, odds) + np.logaddexp(0, -odds) - np.log(span))
 
 
 def log10_sensitivity(optimum: Optimum, tsnr_db: ArrayLike, p_h1: ArrayLike, span: ArrayLike) -> Array:

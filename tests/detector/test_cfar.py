@@ -115,7 +115,7 @@ def detected(model, folder, samples, **options):
 
 
 def slowly(powers, threshold, cells, guard, side, hold=math.inf):
-    """The documented windows, one cell at a time."""
+    """The documented windows at a P_FA of 0.02, one cell at a time."""
 
     def score(at, references):
         return math.sqrt(4 * powers[at] / powers[references].mean())
@@ -129,7 +129,7 @@ def slowly(powers, threshold, cells, guard, side, hold=math.inf):
     scores, accepted, held = [score(at, nearest(at)) for at in range(first)], list(range(first)), 0
     for at in range(first, len(powers)):
         references = accepted[-cells - guard :][:cells]
-        ahead = [score(each, references) > threshold for each in range(at, min(at + 4, len(powers)))]
+        ahead = [score(each, references) > threshold for each in range(at, len(powers))[: 10 if held >= 12 else 4]]
         scores.append(score(at, references))
         goes_on = any(ahead) if held > 0 else held == 0 and ahead[:2] == [True, True]
         accepted += [] if goes_on else [at]
@@ -211,3 +211,22 @@ def test_no_pfa_is_promised_where_the_power_flickers_within_a_window(tmp_path):
     flicker = 10 ** RNG(1).normal(0, 0.05, 25_000).repeat(8)
     found, _ = detected(model, tmp_path, noise(200_000) * flicker)
     assert found.detection_rate.low > 2e-4 and "scatters" in found.mismatch
+
+
+def test_a_burst_is_held_though_a_third_of_its_cells_are_missed(tmp_path):
+    model, _ = cell_averaging(tmp_path, n=1, cells=32)
+    samples = noise(20_000)
+    samples[5000:5016] *= 100
+    samples[5016:15_000] *= 10**0.5
+    _, rows = detected(model, tmp_path, samples, window="past")
+    # A held reference is of one power, so a cell exceeds it with one probability from start to end.
+    early, late = rows["detected"][5016:6016].mean(), rows["detected"][14_000:15_000].mean()
+    assert 0.5 < early < 0.8 and late == pytest.approx(early, abs=0.07)
+
+
+def test_a_calibrated_offset_gives_way_when_the_gain_has_moved_it(tmp_path):
+    model, _ = cell_averaging(tmp_path, pfa=0.01)
+    np.save(tmp_path / "noise.npy", 4 + noise(200_000))
+    npopt.calibrate(model, tmp_path / "noise.npy")
+    found, _ = detected(model, tmp_path, 10 * (4 + noise(200_000, 1)), offset=None)
+    assert 0.008 < found.detection_rate.value < 0.0107

@@ -176,3 +176,24 @@ def test_a_class_with_no_density_is_counted_against_the_best_classical_detector(
         found.delta_pd_ci
     )
     assert list(found.samplers) == ["held-out rows"]
+
+
+@pytest.mark.parametrize(("offset", "gain", "cause"), [(127, 10, "DC offsets"), (0, 10, "louder")])
+def test_recordings_of_different_receivers_are_refused(tmp_path, offset, gain, cause):
+    np.save(tmp_path / "a.npy", white(RNG(0), 50_000))
+    np.save(tmp_path / "b.npy", offset + gain * white(RNG(1), 50_000))
+    with pytest.raises(npopt.InputError, match=cause):
+        npopt.make_scenario("recorded", noise=[tmp_path / "a.npy", tmp_path / "b.npy"])
+
+
+def test_the_needed_snr_is_found_where_the_pd_rises_and_falls_again_within_10_db(tmp_path):
+    scenario = recorded(tmp_path, RNG(0).standard_normal(400_000), n=16, signal="waveform")
+
+    def fading(z):
+        return np.where(z.mean(axis=1) < 1.05, z.mean(axis=1), -1)
+
+    found = Count(CountingBench(scenario, "final", 0.1, -5.0, 0), fading).required_snr_db(0.8)
+    # Within the window from the threshold to 1.05, in deviations of the mean.
+    amplitudes = np.linspace(0, 2.6, 2601)
+    pds = stats.norm.cdf(4.2 - amplitudes) - stats.norm.cdf(stats.norm.isf(0.1) - amplitudes)
+    assert found.value == pytest.approx(20 * np.log10(amplitudes[np.argmax(pds > 0.8)] / 4), abs=0.7)

@@ -36,7 +36,7 @@ def test_curves_hold_every_detector_on_the_users_grid(finished, capsys):
     assert f"$10^{{-5}}$ & {rows[0]['pd']:.3f} [" in latex
 
 
-@pytest.mark.parametrize("text", ["a", "3:1:1", "0:1:0", "0:1e9:1", "1:2:3:4", "nan"])
+@pytest.mark.parametrize("text", ["a", "3:1:1", "0:1:0", "0:1e9:1", "1:2:3:4", "nan", "1e-4:0.1:10"])
 def test_a_bad_grid_is_refused(text):
     assert curves.parse_grid("--snr-db", ["0:0.3:0.1, 5", "7:8"]) == [0, 0.1, 0.2, 0.3, 5, 7, 8]
     with pytest.raises(npopt.InputError, match="START:STOP:STEP"):

@@ -69,12 +69,11 @@ def test_a_gru_is_trained_at_one_point_with_checkpoints_and_no_verdict(tmp_path)
         "p_h1": 0.5,
         "t_h0": 0,
         "t_h1": 1,
-        "options.width": 10,
     }
     assert len(list(tmp_path.glob("mlruns/checkpoints/one/*/checkpoints/*.ckpt"))) == 7
     assert_scores_match(result.network(), tmp_path / "mlruns/studies/one/detector.onnx")
     said = command(tmp_path, "report", "one").stdout + json.dumps(result.to_dict()).replace(str(tmp_path), "")
-    assert "Gru(width=10)" in said and not any(word in said.lower() for word in ("verdict", "theory", "regret"))
+    assert "For Gru()" in said and not any(word in said.lower() for word in ("verdict", "theory", "regret"))
     with pytest.raises(npopt.InputError, match=r"training\.callbacks"):
         npopt.train_point(EXAMPLES / "cnn.toml", keys, folder=tmp_path)
 

@@ -153,7 +153,8 @@ def test_a_lightning_module_keeps_its_own_loss_optimiser_and_checkpoints(tmp_pat
 
 
 def test_each_network_has_its_own_callbacks(tmp_path):
-    callbacks = EarlyStopping("val_loss", min_delta=1e9, patience=2), ModelCheckpoint(tmp_path, monitor="train_loss")
+    stopping = EarlyStopping("val_loss", min_delta=1e9, patience=2)
+    callbacks = stopping, ModelCheckpoint(tmp_path, monitor="train_loss"), pl.callbacks.LearningRateMonitor()
     learner = learner_for(settings_of(NORMED), Hooks(callbacks))
     assert [len(network.losses) for network in learner.train(SCENARIO, POINTS[:1], [0, 1], "cpu")[0]] == [3, 3]
     paths = list(tmp_path.glob("*/*.ckpt"))
@@ -170,6 +171,7 @@ def test_each_network_has_its_own_callbacks(tmp_path):
         (net(forward="self.a(nn.functional.dropout(x))"), "is random"),
         (net("nn.Linear(n + 1, 1)"), "own, line 10"),
         (net("[nn.Linear(n, 1).requires_grad_(False)]", "self.a[0](x)"), "nn.ModuleList"),
+        (net(base="pl.LightningModule", more=OWN_RECIPE.replace("[:, 0] - 7", " - targets")), "every target"),
         (net(base="object"), "not a torch.nn.Module"),
         (net().replace("n, width=6", ""), "Class\\(features"),
         (net(base="pl.LightningModule", more=OWN_RECIPE.replace("rows, targets =", "a, b, c =")), "A batch is"),

@@ -1,11 +1,13 @@
 """Try the user's module before a study spends time on it, and find how many of it train well together."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from npopt.core.errors import InputError, NpoptError
 from npopt.core.users_code import users_code
@@ -21,11 +23,26 @@ from npopt.training.fronted import InUnits
 from npopt.training.hooks import Hooks
 from npopt.training.learner import learner_for
 
-STEPS = 3
+# One step for each epoch, on a prime number of rows that no layer is likely to share.
+STEPS, BATCH_ROWS = 10, 61
 # Stacking shares the cost of Lightning and of each call into torch, until the activations outgrow the cache.
 MOST_MEMBERS, STACK_BYTES = 8, 6_000_000
 _SQUASHES = ("SigmoidBackward", "SoftmaxBackward")
 _RESHAPES = ("ViewBackward", "SqueezeBackward", "SelectBackward", "SliceBackward", "ReshapeAliasBackward")
+
+
+class _NoOuterBroadcast(TorchDispatchMode):
+    """A column of scores against a vector of targets trains on every pair of rows, and raises no error."""
+
+    def __torch_dispatch__(self, operation: Any, _types: Any, arguments: Any = (), options: Any = None) -> Any:
+        result = operation(*arguments, **(options or {}))
+        shapes = {tuple(each.shape) for each in arguments if isinstance(each, Tensor)}
+        if getattr(result, "shape", None) == (BATCH_ROWS, BATCH_ROWS) and (BATCH_ROWS, 1) in shapes:
+            raise InputError(
+                "The loss sets scores of shape [rows, 1] against targets of shape [rows], which compares every score "
+                "with every target. Take scores.squeeze(1) first."
+            )
+        return result
 
 
 def _brief(settings: Settings) -> ModuleLearner:
@@ -71,8 +88,9 @@ def rehearse(job: tuple[Settings, Sequence[Point]], device: str) -> str | None:
         _check_trainable(
             build(settings.network_at(point), scenario.front_end.features, 0), settings, scenario.front_end.features
         )
-    learner = _brief(settings)
-    ((network,),) = learner.train(scenario, points[:1], [0], device)
+    learner = _brief(settings.training_with(batch_size=BATCH_ROWS))
+    with _NoOuterBroadcast():  # type: ignore[no-untyped-call]
+        ((network,),) = learner.train(scenario, points[:1], [0], device)
     if not network.is_finite():
         return None
     with user_scorer(

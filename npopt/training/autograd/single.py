@@ -5,11 +5,13 @@ import statistics
 from collections.abc import Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger
 from torch import Tensor, nn
 
 from npopt.core.users_code import users_code
@@ -19,7 +21,7 @@ from npopt.training.loss import Loss
 from npopt.training.schedule import CURVE_POINTS, one_cycle
 from npopt.training.trainer import trainer_on
 
-BATCH_ADVICE = "A batch is (rows, targets), and with the weighted prior (rows, targets, weights)."
+BATCH_ADVICE = "A batch is (rows, targets), or with the weighted prior (rows, targets, weights); the last are [rows]."
 
 
 def adam_in_one_cycle(parameters: Sequence[nn.Parameter], peak_rate: float, steps: int) -> Any:
@@ -109,7 +111,9 @@ def fit_alone(module: nn.Module, batches: Batches, offset: float, hooks: Hooks, 
     name = network_name(point, batches.seed)
     facts = {"point": point.parameters(), "seed": batches.seed, "score_offset": offset}
     witness = _Witness(facts | {"input_scale": torch.tensor(batches.input_scales[0], dtype=torch.float32)})
-    with users_code(f"Training {kind.__name__}", BATCH_ADVICE * defines(module, "training_step")):
+    doing = f"Training {batches.settings.network.class_name or 'the network'}"
+    with users_code(doing, BATCH_ADVICE * defines(module, "training_step")), TemporaryDirectory() as scratch:
+        folder = (hooks.folder or Path(scratch)) / name
         is_watched = bool(hooks.callbacks) or isinstance(module, pl.LightningModule)
         if isinstance(module, pl.LightningModule):
             # The user's own object is trained, so that its hooks run and its class can load the checkpoints.
@@ -125,19 +129,18 @@ def fit_alone(module: nn.Module, batches: Batches, offset: float, hooks: Hooks, 
             if isinstance(callback, ModelCheckpoint) and callback.dirpath:
                 callback.dirpath = str(Path(callback.dirpath, name))
         watching = {
-            "logger": False,
+            "logger": CSVLogger(folder, name="", version="") if callbacks else False,
             "enable_progress_bar": False,
             "enable_model_summary": False,
             "enable_checkpointing": any(isinstance(callback, Checkpoint) for callback in callbacks),
             "num_sanity_val_steps": 0,
-            "default_root_dir": hooks.folder and hooks.folder / name,
+            "default_root_dir": folder,
         }
-        validates = bool(callbacks) or defines(module, "validation_step")
         options = watching if is_watched else {"barebones": True}
         trainer = trainer_on(
             device, max_steps=steps, max_epochs=CURVE_POINTS, callbacks=[witness, *callbacks], **options
         )
-        held_out = batches.validation() if validates else []
-        validation = _Epochs(cycle(held_out), len(held_out)) if validates else None
+        held_out = batches.validation() if is_watched else []
+        validation = _Epochs(cycle(held_out), len(held_out)) if is_watched else None
         trainer.fit(trainee, _Epochs(iter(batches), -(-steps // CURVE_POINTS)), validation)
     return tuple(statistics.fmean(map(float, epoch)) for epoch in witness.losses if epoch)
