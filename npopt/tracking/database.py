@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 from npopt.core.environment import temporarily
 from npopt.core.errors import NpoptError
 from npopt.store.files import set_aside
+from npopt.tracking.commits import one_flush
 from npopt.tracking.destination import default_database, is_database, sqlite_uri
 from npopt.tracking.salvage import is_damaged, salvage
 
@@ -65,7 +66,7 @@ def _schema_fault(path: Path) -> str | None:
 
 def _upgrade(path: Path) -> None:
     """`mlflow db upgrade`, which also makes a new database. With no pool, the file is closed for Windows to move."""
-    with temporarily({"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}):
+    with temporarily({"MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool"}), one_flush(path):
         mlflow.db.upgrade.main([sqlite_uri(path)], standalone_mode=False)
 
 

@@ -11,6 +11,8 @@ MLFLOW_ENVIRONMENT = NO_TELEMETRY | {
     "MLFLOW_DISABLE_AGENT_HINT": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # The marks of how far the mirror has come must be written after what they count, and by the same thread.
+    "MLFLOW_ENABLE_ASYNC_LOGGING": "false",
 }
 
 

@@ -10,6 +10,7 @@ from mlflow.entities import LoggedModelOutput, LoggedModelStatus
 from npopt.study import narrative
 from npopt.study.result import StudyResult
 from npopt.tracking import notes
+from npopt.tracking.commits import one_commit
 from npopt.tracking.experiment import Experiment
 
 if TYPE_CHECKING:
@@ -69,11 +70,14 @@ def _log(experiment: Experiment, run_id: str, result: StudyResult, file: Path, t
     load, takes = f'mlflow.pyfunc.load_model("models:/{model.model_id}")', f"float32 [rows, {features}]"
     gives = ", ".join(signature.outputs.input_names())
     trained_at = narrative.describe_point(result.measured_pick.point)
-    client.log_model_params(model.model_id, {"load": load, "input": takes, "output": gives, "trained_at": trained_at})
-    client.set_logged_model_tags(model.model_id, {notes.NOTE: notes.model_note(result, load, takes)})
-    client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
-    client.set_tag(run_id, "npopt.model_uri", f"runs:/{run_id}/detector")
-    client.finalize_logged_model(model.model_id, "READY")
+    with one_commit():
+        client.log_model_params(
+            model.model_id, {"load": load, "input": takes, "output": gives, "trained_at": trained_at}
+        )
+        client.set_logged_model_tags(model.model_id, {notes.NOTE: notes.model_note(result, load, takes)})
+        client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+        client.set_tag(run_id, "npopt.model_uri", f"runs:/{run_id}/detector")
+        client.finalize_logged_model(model.model_id, "READY")
     return str(model.model_id)
 
 

@@ -11,6 +11,7 @@ from filelock import FileLock
 from npopt.core.errors import NpoptError
 from npopt.core.redaction import redacted
 from npopt.store.record import Record
+from npopt.tracking.commits import allow_joint_commits
 from npopt.tracking.database import ensure_default_database
 from npopt.tracking.destination import chosen_uri, optuna_url
 from npopt.tracking.mlflow_mirror import MlflowMirror
@@ -18,6 +19,9 @@ from npopt.tracking.optuna_mirror import OptunaMirror
 
 # MLflow's imports make a great many lasting objects, which the collector need never look at.
 gc.freeze()
+# Its models of a run live for one call. Collecting that often would promote them, and then search everything for them.
+gc.set_threshold(50_000)
+allow_joint_commits()
 
 # Kept between calls, since opening a mirror replays its whole journal or checks its whole schema.
 _open: dict[tuple[str, str], MlflowMirror | OptunaMirror] = {}

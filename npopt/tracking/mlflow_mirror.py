@@ -11,12 +11,14 @@ from npopt.store.record import Record
 from npopt.study.preparation import load_problem
 from npopt.study.result import StudyResult
 from npopt.tracking import entries, notes
-from npopt.tracking.entries import LONGEST_NAME, NAME, ORDER, PARENT, SHOWN_MEASURED, TRIAL, VERDICT
+from npopt.tracking.commits import one_commit
+from npopt.tracking.entries import LONGEST_NAME, NAME, ORDER, PARENT, SHOWN_MEASURED, TRIAL, VERDICT, Entry
 from npopt.tracking.experiment import Experiment
 from npopt.tracking.logged_model import sync_model
 from npopt.tracking.notes import NOTE, OVERVIEW_PAGE, CellState, Page
 from npopt.tracking.pick_runs import sync_picks
 from npopt.tracking.view import view_tags
+from npopt.trials.results import Round, Trial
 
 # Tags on a parent run that say how far the mirror has come. Runs from before 0.4.0 have only the last, so their trials
 # and picks are gone over once more.
@@ -24,6 +26,8 @@ LISTED_TRIALS, LISTED_PICKS, DRAWN_TRIALS = "npopt.listed_trials", "npopt.listed
 MIRRORED_REPORT = "npopt.mirrored_report"
 # Drawing takes time from training, so a short study is drawn only by its report.
 REDRAW_PERIOD_S = 60
+# These keep other writers out of an SQLite file for about a third of a second.
+TRIALS_A_COMMIT = 32
 
 
 class MlflowMirror:
@@ -49,9 +53,8 @@ class MlflowMirror:
         result = StudyResult.load(cell) if cell.confirmation() else None
         trials = self._trials(cell, parent)
         self._findings(cell, parent, result)
-        model_id, finished = None, bool(result) and cell.report_page.exists()
-        if result and finished:
-            model_id = sync_model(self.experiment, run_id, result)
+        model_id = sync_model(self.experiment, run_id, result) if result else None
+        if finished := bool(result) and cell.report_page.exists():
             self._report(parent, cell.report_page)
             drawn_trials = trials if cell.report_page.with_name(OVERVIEW).exists() else 0
             if parent.data.tags.get(DRAWN_TRIALS) != str(drawn_trials):
@@ -102,25 +105,32 @@ class MlflowMirror:
         may_exist = True
         for stored in cell.rounds(count):
             fresh = [trial for trial in stored.trials if trial.number >= count]
-            for trial in fresh:
-                identity = {TRIAL: str(trial.number), PARENT: parent_id}
-                found = self.experiment.find(identity) if may_exist else []
-                may_exist = bool(found)
-                if found and found[0].info.lifecycle_stage != "active":
-                    continue
-                entry = entries.trial_entry(cell, stored, trial)
-                name = entry.tags.pop(NAME)
-                if not found:
-                    # Tags cost far less when the run is created with them.
-                    tags, entry.tags = identity | entry.tags, {}
-                    found = [self.client.create_run(self.experiment.id, stored.started_ms, tags, name)]
-                self.experiment.log(found[0].info.run_id, entry, stored.finished_ms)
-                status = "FAILED" if trial.failed else "FINISHED"
-                self.client.set_terminated(found[0].info.run_id, status, stored.finished_ms)
-            if fresh:
-                count = fresh[-1].number + 1
-                self.client.set_tag(parent_id, LISTED_TRIALS, count)
+            for start in range(0, len(fresh), TRIALS_A_COMMIT):
+                # Made before the commit begins, which leaves other writers their turn.
+                batch = [(t, entries.trial_entry(cell, stored, t)) for t in fresh[start : start + TRIALS_A_COMMIT]]
+                with one_commit():
+                    for trial, entry in batch:
+                        may_exist = self._trial(parent_id, stored, trial, entry, may_exist)
+                        count = trial.number + 1
+                    self.client.set_tag(parent_id, LISTED_TRIALS, count)
         return count
+
+    def _trial(self, parent_id: str, stored: Round, trial: Trial, entry: Entry, may_exist: bool) -> bool:
+        """Returns whether it had a run already."""
+        identity = {TRIAL: str(trial.number), PARENT: parent_id}
+        found = self.experiment.find(identity) if may_exist else []
+        if found and found[0].info.lifecycle_stage != "active":
+            return True
+        name = entry.tags.pop(NAME)
+        if found:
+            run = found[0]
+        else:
+            # Tags cost far less when the run is created with them.
+            tags, entry.tags = identity | entry.tags, {}
+            run = self.client.create_run(self.experiment.id, stored.started_ms, tags, name)
+        self.experiment.log(run.info.run_id, entry, stored.finished_ms)
+        self.client.set_terminated(run.info.run_id, "FAILED" if trial.failed else "FINISHED", stored.finished_ms)
+        return bool(found)
 
     def _findings(self, cell: CellRecord, parent: Run, result: StudyResult | None) -> None:
         run_id, tags = parent.info.run_id, parent.data.tags
@@ -128,15 +138,16 @@ class MlflowMirror:
         wanted = _digest(cell.confirmation_path.read_bytes() + result.verdict.encode()) if result else "none"
         if tags.get(LISTED_PICKS) == wanted:
             return
-        self.client.set_tag(run_id, LISTED_PICKS, "under way")
-        sync_picks(self.experiment, run_id, cell, result)
-        if SHOWN_MEASURED in parent.data.metrics and (not result or result.failed):
-            self.experiment.log(run_id, entries.withdrawn_entry(cell))
-        if result:
-            self.experiment.log(run_id, entries.findings_entry(result))
-        elif VERDICT in tags:
-            self.client.delete_tag(run_id, VERDICT)
-        self.client.set_tag(run_id, LISTED_PICKS, wanted)
+        with one_commit():
+            self.client.set_tag(run_id, LISTED_PICKS, "under way")
+            sync_picks(self.experiment, run_id, cell, result)
+            if SHOWN_MEASURED in parent.data.metrics and (not result or result.failed):
+                self.experiment.log(run_id, entries.withdrawn_entry(cell))
+            if result:
+                self.experiment.log(run_id, entries.findings_entry(result))
+            elif VERDICT in tags:
+                self.client.delete_tag(run_id, VERDICT)
+            self.client.set_tag(run_id, LISTED_PICKS, wanted)
 
     def _draw(self, cell: CellRecord, parent: Run, running: bool, trials: int, wanted: bool) -> int:
         """The figure of a search that is under way. Returns how many trials the run's figure then shows."""

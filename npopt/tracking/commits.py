@@ -1,0 +1,94 @@
+"""Spare SQLite most of its waits for the disk.
+
+MLflow commits four times for a trial, and hundreds of times for a new database. Each commit waits for the disk several
+times, which takes longer than all the rest. MLflow's calls stay as they are; only the connections under them change.
+"""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Engine, event
+
+# Within `one_commit`, the connection that holds the transaction on each file.
+_holders: ContextVar[dict[str, sqlite3.Connection] | None] = ContextVar("holders", default=None)
+# As long as MLflow waits for another writer.
+BUSY_TIMEOUT_S = 20
+
+
+class _Joining(sqlite3.Connection):
+    """Within `one_commit` it works through the holder, and its own transactions become savepoints there."""
+
+    def __init__(self, database: str, *arguments: Any, **options: Any) -> None:
+        super().__init__(database, *arguments, **options)
+        self._database = database
+
+    def cursor(self, *arguments: Any) -> Any:  # type: ignore[override]
+        holders = _holders.get()
+        if holders is None or not (self._database in holders or Path(self._database).is_file()):
+            return super().cursor(*arguments)
+        if self._database not in holders:
+            holders[self._database] = sqlite3.connect(self._database, BUSY_TIMEOUT_S, isolation_level=None)
+            # A reader that turns writer would fail at once on meeting another, so the lock is taken first.
+            holders[self._database].executescript("PRAGMA foreign_keys = ON; BEGIN IMMEDIATE; SAVEPOINT step")
+        return holders[self._database].cursor(*arguments)
+
+    def _holder(self) -> sqlite3.Connection | None:
+        return (_holders.get() or {}).get(self._database)
+
+    def commit(self) -> None:
+        if holder := self._holder():
+            holder.execute("RELEASE step")
+            holder.execute("SAVEPOINT step")
+        super().commit()
+
+    def rollback(self) -> None:
+        # On a full disk SQLite has rolled everything back already.
+        if (holder := self._holder()) and holder.in_transaction:
+            holder.execute("ROLLBACK TO step")
+        super().rollback()
+
+
+def _join(dialect: Any, _record: object, _arguments: object, options: dict[str, Any]) -> None:
+    if dialect.driver == "pysqlite":
+        options["factory"] = _Joining
+
+
+def allow_joint_commits() -> None:
+    """For the whole process, before it opens any database. Without this, `one_commit` changes nothing."""
+    event.listen(Engine, "do_connect", _join)
+
+
+@contextmanager
+def one_commit() -> Iterator[None]:
+    """What the block writes to an SQLite file lands together, or not at all. Other writers wait, so keep it short."""
+    holders: dict[str, sqlite3.Connection] = {}
+    token = _holders.set(holders)
+    try:
+        yield
+        for holder in holders.values():
+            holder.commit()
+    finally:
+        _holders.reset(token)
+        for holder in holders.values():
+            holder.close()
+
+
+@contextmanager
+def one_flush(path: Path) -> Iterator[None]:
+    """For a file that is thrown away unless the block ends, and so needs no journal on the disk."""
+
+    def hurry(connection: Any, _record: object) -> None:
+        connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+
+    event.listen(Engine, "connect", hurry)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "connect", hurry)
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
