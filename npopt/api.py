@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -113,12 +114,16 @@ def _run(
             _finish(record, sampler, callbacks, pool, follower, progress)
             results = [StudyResult.load(cell) for cell in record.cells]
             progress.stage("Writing the detector and the report")
-            for refusal in store_pick_detectors(record.cells, results, pool):
-                progress.warn(refusal)
-            if not record.reports_are_intact():
-                from npopt.report import write_reports
+            with ExitStack() as reports:
+                if drawing := not record.reports_are_intact():
+                    from npopt.report import writing_reports
 
-                write_reports(record, results, pool, only_missing=True)
+                    reports.enter_context(writing_reports(record, results, pool, only_missing=True))
+                for refusal in store_pick_detectors(record.cells, results, pool):
+                    progress.warn(refusal)
+                if drawing:
+                    # The findings and the model are then logged beside the drawing, and not after it.
+                    follower.nudge()
         progress.stage("Logging to MLflow")
     return _unless_failed(record, results, progress)
 

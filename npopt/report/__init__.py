@@ -1,6 +1,8 @@
 """The self-contained HTML report and its figures."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from npopt.execution.workers import Workers
 from npopt.report.page import render_cell, render_sweep
@@ -15,12 +17,34 @@ MANY_REPORTS = 4
 
 
 def write_reports(record: Record, results: Sequence[StudyResult], workers: Workers, only_missing: bool) -> None:
+    with writing_reports(record, results, workers, only_missing):
+        pass
+
+
+@contextmanager
+def writing_reports(
+    record: Record, results: Sequence[StudyResult], workers: Workers, only_missing: bool
+) -> Iterator[None]:
+    """They are written when the block ends. A few are drawn meanwhile, so the block can wait for the detectors."""
     cells = [cell for cell in record.cells if not (only_missing and cell.report.is_intact())]
     jobs = [(load_problem(cell), results[cell.index]) for cell in cells]
     if len(jobs) >= MANY_REPORTS:
+        yield
         rendered = workers.each("npopt.report.page:render_cell", jobs)
     else:
-        rendered = enumerate(render_cell(job, "cpu") for job in jobs)
+        refused = [cell.detector.files() == [] for cell in cells]
+        drawer = ThreadPoolExecutor(1)
+        try:
+            drawings = [drawer.submit(render_cell, job, "cpu") for job in jobs]
+            yield
+            pages = [drawing.result() for drawing in drawings]
+        finally:
+            drawer.shutdown(cancel_futures=True)
+        # A page names its detector's file, unless that has been refused.
+        rendered = enumerate(
+            page if was_refused == (cell.detector.files() == []) else render_cell(job, "cpu")
+            for cell, job, page, was_refused in zip(cells, jobs, pages, refused, strict=True)
+        )
     for position, (page, files) in rendered:
         _write(cells[position].report, page, files)
     if record.study.is_sweep:
