@@ -27,7 +27,7 @@ class _Joining(sqlite3.Connection):
         super().__init__(database, *arguments, **options)
         self._database = database
 
-    def cursor(self, *arguments: Any) -> Any:  # type: ignore[override]
+    def cursor(self, *arguments: Any) -> Any:
         holders = _holders.get()
         if holders is None or not (self._database in holders or Path(self._database).is_file()):
             return super().cursor(*arguments)

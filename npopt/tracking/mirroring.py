@@ -19,7 +19,7 @@ from npopt.tracking.optuna_mirror import OptunaMirror
 
 # MLflow's imports make a great many lasting objects, which the collector need never look at.
 gc.freeze()
-# Its models of a run live for one call. Collecting that often would promote them, and then search everything for them.
+# What it imports later is not frozen, and each full collection would search all of that.
 gc.set_threshold(50_000)
 allow_joint_commits()
 

@@ -1,0 +1,21 @@
+"""Reports that are drawn while the detectors are made."""
+
+import threading
+
+import npopt
+from npopt.report import page, writing_reports
+from npopt.store.record import Record
+
+
+def test_a_page_names_no_detector_that_was_refused_while_it_was_drawn(copied, monkeypatch):
+    record, drawn = Record(copied, "tiny"), threading.Event()
+
+    def render(*_, detector_file, **context):
+        drawn.set()
+        return str(detector_file), {}
+
+    monkeypatch.setattr(page, "_render", render)
+    with writing_reports(record, [npopt.load("tiny", folder=copied)], None, only_missing=False):
+        assert drawn.wait(60)
+        record.cells[0].detector.save({})
+    assert record.report_page.read_text() == "None"
