@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -201,10 +202,15 @@ def _checked_outputs(
 
 def _scored(ready: SetDetector, reader: RowReader, meter: PowerMeter) -> Iterator[tuple[Rows, Array]]:
     name, feature_power = reader.recording.name, ready.level.feature_power
-    for rows in reader.rows("Detecting"):
-        centred = ready.centred(rows.values)
-        meter.add(rows.numbers, centred)
-        yield rows, ready.score(rows.values, centred)
+    # The network takes about as long as all the rest, so a second thread runs it, a block ahead of the writing.
+    with ThreadPoolExecutor(1) as scorer:
+        ahead: list[tuple[Rows, Future[Array]]] = []
+        for rows in reader.rows("Detecting"):
+            centred = ready.centred(rows.values)
+            behind, ahead = ahead, [(rows, scorer.submit(ready.score, rows.values, centred))]
+            meter.add(rows.numbers, centred)
+            yield from ((earlier, scores.result()) for earlier, scores in behind)
+        yield from ((last, scores.result()) for last, scores in ahead)
     if meter.feature_power(WEAK_DEVIATIONS).high < WEAK_SHARE * feature_power:
         power, stated = Estimate(*(end * reader.parts for end in meter.feature_power())), feature_power * reader.parts
         raise InputError(

@@ -24,7 +24,8 @@ class SetDetector:
         facts = self.facts = detector.facts
         self.level = level
         self.unit = detector.updated(calibrated_feature_power=None, calibrated_offset=None)
-        self._offset = level.offset.over(facts.features)
+        # NumPy subtracts one number several times faster than a short row.
+        self._offset = level.offset.parts if len(level.offset.parts) == 1 else level.offset.over(facts.features)
         self._scale = math.sqrt(facts.feature_power / level.feature_power)
         stored = np.array(facts.calibrated_offset or 0.0)
         is_own = level.feature_power == facts.calibrated_feature_power and bool(np.all(level.offset.parts == stored))
