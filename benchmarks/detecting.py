@@ -1,0 +1,78 @@
+"""`npopt detect`, timed whole, on recordings of white noise."""
+
+import io
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from harness import BRIEF_CONFIRMATION, PAPER, new_folder, run_study, sized, spread, table, timed, whole_runs
+
+VALUES_A_ROW, PIECES, REPEATS = 16, 16, 2
+
+
+@cache
+def recordings():
+    """Their folder, and the rows and noise power of each. The cs16 file has a DC offset."""
+    folder, rng, piece = new_folder(), np.random.default_rng(0), sized(2**20, 2**12)
+    values = rng.standard_normal((piece, VALUES_A_ROW), dtype=np.float32)
+    counts, text = np.rint(100 * values + 30).astype("<i2"), io.BytesIO()
+    np.savetxt(text, values[: piece // 16], "%.6g", ",")
+    with (folder / "big.npy").open("wb") as npy, (folder / "big.cs16").open("wb") as raw:
+        shape = PIECES * piece, VALUES_A_ROW
+        np.lib.format.write_array_header_1_0(npy, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        for _ in range(PIECES):
+            npy.write(values)
+            raw.write(counts)
+    (folder / "big.csv").write_bytes(2 * PIECES * text.getvalue())
+    np.save(folder / "stream.npy", np.tile(values.ravel(), PIECES // 4))
+    rows = PIECES * piece
+    return folder, {
+        "big.npy": (rows, 1),
+        "big.cs16": (rows, 20_000),
+        "big.csv": (rows // 8, 1),
+        "stream.npy": (rows // 4, None),
+    }
+
+
+def _exported(folder, name, variables=()):
+    timed(folder, "-m", "npopt", "export", name, "--out", "timed.onnx", variables=variables)
+    return folder / "timed.onnx"
+
+
+@cache
+def _paper_model(variables):
+    return _exported(whole_runs(PAPER, variables)[0][0], "paper", variables)
+
+
+def _runs(model, name, out, variables=(), repeats=REPEATS):
+    folder, files = recordings()
+    power = ["--noise-power", files[name][1]] if files[name][1] else []
+    command = ["-m", "npopt", "detect", model, name, *power, "--out", out]
+    return [timed(folder, *command, variables=variables, period_s=0.2) for _ in range(sized(repeats, 1))]
+
+
+@cache
+def known_power_runs(name, out, variables):
+    return _runs(_paper_model(variables), name, out, variables)
+
+
+def _rows():
+    folder, files = recordings()
+
+    def row(model, name, out, runs):
+        size = f"{(folder / name).stat().st_size / 1e6:.0f} MB {Path(name).suffix} to {Path(out).suffix}"
+        rates = [files[name][0] / run.seconds / 1e6 for run in runs]
+        return model, size, spread(rates, ".2f"), f"{max(run.peak_mb for run in runs):.0f}"
+
+    for name in ("big.npy", "big.cs16", "big.csv"):
+        for out in ("o.csv", "o.npy")[: 1 if name == "big.csv" else 2]:
+            yield row("`paper`", name, out, known_power_runs(name, out, ()))
+    # How long the network trained has no bearing on its speed.
+    point = BRIEF_CONFIRMATION | {"space.tsnr_db": 12, "space.p_h1": 0.1, "training.steps": 200}
+    run_study(trained := new_folder(), "cfar", point | {"operating_point.pfa": 1e-3}, "train")
+    yield row("`cfar`", "stream.npy", "o.npy", _runs(_exported(trained, "cfar"), "stream.npy", "o.npy", repeats=1))
+
+
+def detection():
+    """A row of the CFAR model is one cell under test, with its 16 reference cells."""
+    table(["Model", "`npopt detect`", "Million rows or cells a second", "Peak MB"], _rows())
