@@ -1,7 +1,9 @@
 """`npopt.evaluate`: a user's scorer against the Neyman-Pearson detector."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any, overload
@@ -10,8 +12,13 @@ import numpy as np
 import torch
 from pydantic import Field
 
+from npopt.core.arrays import Array
+from npopt.core.errors import InputError
 from npopt.core.intervals import Estimate
+from npopt.core.progress import Progress
+from npopt.core.progress_bar import Bar
 from npopt.core.seeds import derive
+from npopt.core.shares import heard_by, nth_part, report
 from npopt.measurement.bench import Bench, Reading, optimal_pd
 from npopt.measurement.counting import Count, CountingBench, fitted_classical, lowest_pfa
 from npopt.measurement.grids import over_snrs
@@ -76,6 +83,7 @@ def evaluate(  # type: ignore[misc]
     seed: int = 0,
     samples: int = 300_000,
     precision: float = 0.01,
+    progress: Progress | bool | None = None,
 ) -> Measurement | list[Measurement]:
     """P_D of `score` at a true false-alarm probability `pfa`, and its loss against the optimal detector.
 
@@ -89,6 +97,8 @@ def evaluate(  # type: ignore[misc]
         seed: Fixes every random draw.
         samples: The rows that are drawn first.
         precision: More are drawn until the half-width of the intervals is this or less.
+        progress: True shows progress and the time left on standard error, and False does not. By default they are
+            shown if that is a terminal. Or a `Progress`, which is told of each stage and the share of it done.
 
     Example:
         >>> evaluate(lambda z: z.abs().sum(1), make_scenario("gaussian", n=16), pfa=1e-6, snr_db=6).pd_ci
@@ -101,16 +111,32 @@ def evaluate(  # type: ignore[misc]
     def bench(share: float, label: str, at_db: float) -> Bench:
         return Bench(scenario, asked.pfa, at_db, asked.samples, share * asked.precision, derive(asked.seed, label))
 
-    def simulated(scorer: Scorer) -> Iterator[tuple[Reading, Estimate]]:
+    def simulated(scorer: Scorer, told: Progress) -> Iterator[tuple[Reading, Estimate]]:
         readings = over_snrs(partial(bench, 1.0 if form else SCORER_SHARE, "scorer"), scorer, asked.snr_db, True)
-        for at_db, reading in zip(asked.snr_db, readings, strict=True):
-            yield reading, optimal_pd(bench(OPTIMUM_SHARE, "optimal", at_db)).minus(reading.pd)
+        told.stage("Measuring the optimal detector")
+        for at, (at_db, reading) in enumerate(zip(asked.snr_db, readings, strict=True)):
+            with nth_part(at, len(readings)):
+                optimal = optimal_pd(bench(OPTIMUM_SHARE, "optimal", at_db))
+            yield reading, optimal.minus(reading.pd)
 
     function = _from_file(score, scenario) if isinstance(score, str | os.PathLike) else score
-    with user_scorer(function, scenario, float(linear(max(asked.snr_db)))) as scorer:
-        measured = list(_counted(scorer, scenario, asked) if isinstance(scenario, Empirical) else simulated(scorer))
+    with _shown(progress) as told, heard_by(told.reach):
+        told.stage("Measuring the scorer")
+        with user_scorer(function, scenario, float(linear(max(asked.snr_db)))) as scorer:
+            is_counted = isinstance(scenario, Empirical)
+            measured = list(_counted(scorer, scenario, asked, told) if is_counted else simulated(scorer, told))
     found = [_measurement(at_db, *each) for at_db, each in zip(asked.snr_db, measured, strict=True)]
     return found if given.ndim else found[0]
+
+
+def _shown(progress: object) -> AbstractContextManager[Progress]:
+    if isinstance(progress, Progress):
+        return nullcontext(progress)
+    if progress is None:
+        progress = sys.stderr is not None and sys.stderr.isatty()
+    if not isinstance(progress, bool):
+        raise InputError(f"progress must be True, False or a Progress, not {type(progress).__name__}.")
+    return Bar() if progress else nullcontext(Progress())
 
 
 def _measurement(snr_db: float, reading: Reading, loss: Estimate) -> Measurement:
@@ -119,13 +145,29 @@ def _measurement(snr_db: float, reading: Reading, loss: Estimate) -> Measurement
     return Measurement(*numbers, snr_db, dict(reading.rows))
 
 
-def _counted(scorer: Scorer, scenario: Empirical, asked: _Request) -> Iterator[tuple[Reading, Estimate]]:
+def _counted(
+    scorer: Scorer, scenario: Empirical, asked: _Request, progress: Progress
+) -> Iterator[tuple[Reading, Estimate]]:
     """On the final part, against the classical detector that is best on the search part."""
-    rivals = (fitted_classical(scenario, kind, asked.pfa, USUAL_PD) for kind in scenario.classical_detectors)
+    progress.stage("Fitting the classical detectors")
+    rivals = []
+    for at, kind in enumerate(scenario.classical_detectors):
+        with nth_part(at, len(scenario.classical_detectors)):
+            rivals.append(fitted_classical(scenario, kind, asked.pfa, USUAL_PD))
     classical = min(rivals, key=lambda rival: rival[0])[1]
+    progress.stage("Measuring the scorer")
+    scored_rows = 0
+
+    def reporting(z: Array) -> Array:
+        nonlocal scored_rows
+        scored_rows += len(z)
+        # Each SNR takes every row under H0, and a share of them under H1.
+        report(min(scored_rows / (len(asked.snr_db) * len(bench.blocks) * (1 + 1 / bench.every)), 1.0))
+        return scorer(z)
+
     for snr_db in asked.snr_db:
         bench = CountingBench(scenario, "final", asked.pfa, snr_db, asked.seed)
-        lowest_pfa(count := Count(bench, scorer))
+        lowest_pfa(count := Count(bench, reporting))
         yield count.reading(), Count(bench, classical).pd().minus(count.pd()).estimate
 
 

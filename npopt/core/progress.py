@@ -10,8 +10,11 @@ class Progress:
     def stage(self, doing: str, cell: str = "") -> None:
         """What is being done, and in which cell of a sweep."""
 
-    def advance(self, units: int) -> None:
-        """That many units were finished."""
+    def advance(self, units: float) -> None:
+        """That many units were finished, or that part of one."""
+
+    def reach(self, share: float) -> None:
+        """How much of a stage that has no units is done, from 0 to 1. It falls if more work proves to be needed."""
 
     def warn(self, message: str) -> None:
         warnings.warn(message, stacklevel=2)

@@ -5,7 +5,7 @@ import signal
 import socket
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib.metadata import version
 from typing import Any
@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 from npopt.core.environment import NO_TELEMETRY, temporarily
 from npopt.core.errors import InputError, NpoptError
 from npopt.core.redaction import redacted
+from npopt.core.shares import heard_by
+from npopt.execution.news import PERIOD_S, News, sparingly
 from npopt.execution.processes import call
 from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
 
@@ -51,10 +53,29 @@ def _knock(address: str, own_address: Callable[[], str]) -> None:
             socket.create_connection((own_address(), target.port), CONNECT_TIMEOUT_S).close()
 
 
+class _Board:
+    """An actor on which tasks post their shares, since a task has no other way to the driver until it ends."""
+
+    def __init__(self) -> None:
+        self._shares: dict[tuple[int, int], float] = {}
+
+    def post(self, key: tuple[int, int], share: float) -> None:
+        self._shares[key] = share
+
+    def take(self) -> dict[tuple[int, int], float]:
+        shares, self._shares = self._shares, {}
+        return shares
+
+
+def call_and_post(board: Any, key: tuple[int, int], *request: Any) -> Any:
+    with heard_by(None if board is None else sparingly(lambda share: board.post.remote(key, share))):
+        return call(*request)
+
+
 class RayWorkers(Workers):
     def __init__(self, address: str, device: str, local_cpus: int | None) -> None:
         self._address, self._device, self._local_cpus = address, device, local_cpus
-        self._ours = False
+        self._ours, self._batches = False, 0
 
     @cached_property
     def _ray(self) -> Any:
@@ -105,13 +126,31 @@ class RayWorkers(Workers):
     def _task(self) -> Any:
         # Without max_calls=0, Ray restarts a GPU worker after every task.
         gpus = 1 / TASKS_PER_GPU if self._on_gpus else 0
-        return self._ray.remote(num_cpus=1, num_gpus=gpus, max_calls=0, max_retries=RETRIES)(call)
+        return self._ray.remote(num_cpus=1, num_gpus=gpus, max_calls=0, max_retries=RETRIES)(call_and_post)
 
-    def each(self, function: str, jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
+    @cached_property
+    def _board(self) -> Any:
+        return self._ray.remote(num_cpus=0, max_restarts=-1)(_Board).remote()
+
+    def each(self, function: str, jobs: Sequence[Any], news: News | None = None) -> Iterator[tuple[int, Any]]:
         ray, device = self._ray, "cuda" if self._on_gpus else "cpu"
-        pending = {self._task.remote(RUN, function, job, device): at for at, job in enumerate(jobs)}
+        # A late post from an earlier batch of jobs must not be taken for one of these.
+        batch = self._batches = self._batches + 1
+        board, posts = self._board if news else None, None
+        pending = {self._task.remote(board, (batch, at), RUN, function, job, device): at for at, job in enumerate(jobs)}
         while pending:
-            for ready in ray.wait(list(pending), timeout=1)[0]:
+            if news:
+                posts = posts or self._board.take.remote()
+                # Results never wait for the board, which may be starting, or lost with its node.
+                if ray.wait([posts], timeout=0)[0]:
+                    with suppress(ray.exceptions.RayError):
+                        for (its_batch, at), share in ray.get(posts).items():
+                            if its_batch == batch:
+                                news.hear(at, share)
+                    posts = None
+            for ready in ray.wait(list(pending), timeout=PERIOD_S)[0]:
+                if news:
+                    news.hear(pending[ready], 1.0)
                 try:
                     yield pending.pop(ready), ray.get(ready)
                 except ray.exceptions.RayError as failure:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
+from npopt.execution.news import News
 from npopt.execution.workers import Hardware, Workers
 from npopt.settings.space import Point
 from npopt.training.sizing import member_bytes, step_bytes
@@ -56,9 +57,9 @@ def cut(
 
 
 class Dispatcher:
-    """Trains grids of networks for one problem. `advance` hears how many each finished stack held."""
+    """Trains grids of networks for one problem. `advance` hears of networks, and parts of them, as they are done."""
 
-    def __init__(self, problem: Problem, workers: Workers, advance: Callable[[int], None]) -> None:
+    def __init__(self, problem: Problem, workers: Workers, advance: Callable[[float], None]) -> None:
         self.problem, self.workers, self.advance = problem, workers, advance
 
     @cached_property
@@ -90,8 +91,8 @@ class Dispatcher:
         stacks = self._cut(points, seeds, self.workers.count)
         jobs = [StackJob(problem, tuple(points[at] for at in group), some, kept) for group, some in stacks]
         found: dict[tuple[int, int], Outcome] = {}
-        for index, rows in self.workers.each("npopt.trials.outcomes:run_stack", jobs):
+        news = News(self.advance, [len(job.points) * len(job.seeds) for job in jobs])
+        for index, rows in self.workers.each("npopt.trials.outcomes:run_stack", jobs, news):
             for position, row in zip(stacks[index][0], rows, strict=True):
                 found |= {(position, outcome.seed): outcome for outcome in row}
-            self.advance(sum(map(len, rows)))
         return [tuple(found[position, seed] for seed in seeds) for position in range(len(points))]

@@ -1,14 +1,16 @@
 """Single-threaded worker processes on this machine."""
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, as_completed
-from functools import cached_property
+from concurrent.futures import BrokenExecutor, Future
+from functools import cached_property, partial
+from queue import SimpleQueue
 from typing import Any
 
 import loky
 import psutil
 
 from npopt.core.errors import NpoptError
+from npopt.execution.news import News
 from npopt.execution.pool import Pool
 from npopt.execution.workers import DESCRIBE, PRELOAD, RUN, Hardware, Workers
 
@@ -42,16 +44,32 @@ class LocalWorkers(Workers):
     def start(self) -> None:
         self._pool = self._pool or Pool(self._count, self._preparation)
 
-    def each(self, function: str, jobs: Sequence[Any]) -> Iterator[tuple[int, Any]]:
-        return self._each(function, jobs, self.hardware.device)
+    def each(self, function: str, jobs: Sequence[Any], news: News | None = None) -> Iterator[tuple[int, Any]]:
+        return self._each(function, jobs, self.hardware.device, news)
 
-    def _each(self, function: str, jobs: Sequence[Any], device: str) -> Iterator[tuple[int, Any]]:
+    def _each(
+        self, function: str, jobs: Sequence[Any], device: str, news: News | None = None
+    ) -> Iterator[tuple[int, Any]]:
         self.start()
         assert self._pool
+        events: SimpleQueue[tuple[int, float | Future[Any]]] = SimpleQueue()
+
+        def post(at: int, event: float | Future[Any]) -> None:
+            events.put((at, event))
+
+        for at, job in enumerate(jobs):
+            self._pool.submit(RUN, function, job, device, listener=partial(post, at)).add_done_callback(
+                partial(post, at)
+            )
         try:
-            positions = {self._pool.submit(RUN, function, job, device): at for at, job in enumerate(jobs)}
-            for future in as_completed(positions):
-                yield positions[future], future.result()
+            unfinished = len(jobs)
+            while unfinished:
+                at, event = events.get()
+                if news:
+                    news.hear(at, 1.0 if isinstance(event, Future) else event)
+                if isinstance(event, Future):
+                    unfinished -= 1
+                    yield at, event.result()
         except BrokenExecutor:
             raise NpoptError(
                 "A worker process was killed, perhaps for lack of memory. Finished trials are saved: "

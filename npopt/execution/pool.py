@@ -20,6 +20,8 @@ from typing import Any
 import psutil
 from loky.backend.reduction import dumps
 
+from npopt.core.shares import Listener, heard_by
+from npopt.execution.news import sparingly
 from npopt.execution.processes import CHILD_ENVIRONMENT, CONTEXT, call, end_with, settle_in
 
 # Windows cannot fork, and macOS's own libraries do not survive it. The limit spares the driver's file descriptors.
@@ -47,20 +49,25 @@ class Pool:
         for end in self._ends:
             self._idle.put(end)
 
-    def submit(self, function: str, *arguments: Any) -> Future[Any]:
-        """Call "module:name" in a worker. The future raises BrokenExecutor if the worker has died."""
-        return self._threads.submit(self._ask, function, *arguments)
+    def submit(self, function: str, *arguments: Any, listener: Listener | None = None) -> Future[Any]:
+        """Call "module:name" in a worker. The future raises BrokenExecutor if the worker has died.
 
-    def _ask(self, *request: Any) -> Any:
+        The listener hears, in another thread, the shares that the call reports.
+        """
+        return self._threads.submit(self._ask, (function, *arguments), listener)
+
+    def _ask(self, request: tuple[Any, ...], listener: Listener | None) -> Any:
         message, worker = dumps(request), self._idle.get()
         try:
             worker.send_bytes(message)
-            answer = worker.recv_bytes()
+            while isinstance(answer := pickle.loads(worker.recv_bytes()), float):
+                if listener:
+                    listener(answer)
         except (EOFError, OSError):
             raise BrokenExecutor from None
         finally:
             self._idle.put(worker)
-        result, failure = pickle.loads(answer)
+        result, failure = answer
         if failure:
             raise result from RuntimeError(f"In a worker:\n{failure}")
         return result
@@ -115,7 +122,9 @@ def _fork(host_pid: int, own: Connection, ends: Sequence[Connection]) -> None:
 def _serve(driver: Connection) -> None:
     try:
         while True:
-            driver.send_bytes(_answer(driver.recv_bytes()))
+            request = driver.recv_bytes()
+            with heard_by(sparingly(lambda share: driver.send_bytes(dumps(float(share))))):
+                driver.send_bytes(_answer(request))
     finally:
         os._exit(0)
 

@@ -15,7 +15,7 @@ from npopt.measurement.samplers.base import TRUSTED_ERROR, Exceedances, Inquiry
 from npopt.measurement.samplers.escalation import escalate
 from npopt.measurement.samplers.mixture import Mixture
 from npopt.measurement.samplers.stratified import outliers
-from npopt.measurement.samplers.subset import POPULATION_VALUES, simulate
+from npopt.measurement.samplers.subset import POPULATION_VALUES, levels, simulate
 from npopt.measurement.samplers.walk import Walk, walk_for
 from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.base import Scenario, linear
@@ -115,10 +115,18 @@ class Bench:
     def h1_scores(self, score: Scorer) -> Array:
         return ascending_scores(score, self._h1())
 
+    @property
+    def _scouts(self) -> int:
+        return min(max(self.rows // 100, FEWEST_EXCEEDANCES), self.population)
+
+    @property
+    def least_rows(self) -> int:
+        """About how many are scored for a scorer that needs no more than the first samples."""
+        return self.rows + self._h1_rows + self._scouts * levels(self.pfa) * len(self.walk.steps)
+
     def exceedances(self, score: Scorer) -> Exceedances:
         """From a small run of subset simulation, which scores about as many rows as the first sample has."""
-        count = min(max(self.rows // 100, FEWEST_EXCEEDANCES), self.population)
-        return simulate(score, self.walk, self.pfa, count, generator(self.seed, "scouts"))[1]
+        return simulate(score, self.walk, self.pfa, self._scouts, generator(self.seed, "scouts"))[1]
 
     @cached_property
     def outliers(self) -> tuple[Array, Array, Array] | None:

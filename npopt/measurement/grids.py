@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from npopt.core.shares import nth_part
 from npopt.measurement.bench import Bench, Reading
 from npopt.measurement.roc import Scorer
 
@@ -11,7 +12,8 @@ def over_snrs(
 ) -> list[Reading]:
     """One threshold serves every SNR at which it is precise enough, since finding it is most of the work."""
     readings: list[Reading] = []
-    for snr_db in snrs_db:
+    for at, snr_db in enumerate(snrs_db):
         bench = bench_at(snr_db)
-        readings.append((readings and bench.reuse(score, readings[-1])) or bench.measure(score, may_jump=may_jump))
+        with nth_part(at, len(snrs_db)):
+            readings.append((readings and bench.reuse(score, readings[-1])) or bench.measure(score, may_jump=may_jump))
     return readings

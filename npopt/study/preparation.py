@@ -1,10 +1,12 @@
 """From a cell's settings to the problem that workers are given."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from npopt.core.errors import DamagedError, InputError
 from npopt.core.progress import Progress
+from npopt.execution.news import News
 from npopt.execution.workers import Workers
 from npopt.scenarios import build_scenario
 from npopt.scenarios.empirical import Empirical
@@ -74,15 +76,28 @@ def working_problem(cell: CellRecord) -> Problem:
 def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Problem:
     """Like `working_problem`, but first finds and stores the optimal detector if that is needed."""
     if not _stored_problem(cell):
-        progress.stage("Measuring the optimal detector", cell.label)
-        cell.save_theory_table(find_optimum(cell.settings, workers, progress))
+        cell.save_theory_table(find_optimum(cell.settings, workers, progress, cell.label))
         if noise := load_problem(cell).noise:
             for caution in noise.cautions():
                 progress.warn(caution)
     return working_problem(cell)
 
 
-def find_optimum(settings: Settings, workers: Workers, progress: Progress) -> TheoryTable:
+def _as_stage(progress: Progress, doing: str, label: str, sizes: Sequence[int]) -> News:
+    """Begin a stage that consists of jobs of these sizes."""
+    done = 0.0
+
+    def advance(units: float) -> None:
+        nonlocal done
+        done += units
+        progress.reach(done / sum(sizes))
+
+    progress.stage(doing, label)
+    progress.reach(0.0)
+    return News(advance, sizes)
+
+
+def find_optimum(settings: Settings, workers: Workers, progress: Progress, label: str = "") -> TheoryTable:
     scenario, point, noise = build_scenario(settings.scenario), settings.operating_point, None
     table = partial(
         TheoryTable,
@@ -96,14 +111,16 @@ def find_optimum(settings: Settings, workers: Workers, progress: Progress) -> Th
         settings = with_noise(settings)
         test_snr_db, name, noise = survey_noise(settings, list(scenario.classical_detectors), workers, progress)
         table = partial(table, classical_name=name, noise=noise)
-        progress.stage("Measuring the fitted model's optimal detector")
     else:
-        (test_snr_db,) = workers.map("npopt.theory.numerical:find_test_snr_db", [settings])
+        news = _as_stage(progress, "Finding the test SNR", label, [1])
+        (test_snr_db,) = workers.map("npopt.theory.numerical:find_test_snr_db", [settings], news)
     if test_snr_db is None:
         raise unreachable_pd(point)
     snrs_db = grid_db(settings, test_snr_db)
     jobs = [(settings, test_snr_db, snrs_db[at : at + ROWS_PER_JOB]) for at in range(0, len(snrs_db), ROWS_PER_JOB)]
-    rows = [row for part in workers.map("npopt.theory.numerical:tabulate", jobs) for row in part]
+    doing = "Measuring the fitted model's optimal detector" if noise else "Measuring the optimal detector"
+    news = _as_stage(progress, doing, label, [len(job[-1]) for job in jobs])
+    rows = [row for part in workers.map("npopt.theory.numerical:tabulate", jobs, news) for row in part]
     if noise:
         (pds,) = workers.map("npopt.theory.noise_survey:classical_pds", [(settings, noise.classical, snrs_db)])
         rows = [row.model_copy(update={"pd": pd}) for row, pd in zip(rows, pds, strict=True)]

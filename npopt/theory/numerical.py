@@ -1,5 +1,6 @@
 """Equations 15 to 19 for any scenario: measure its likelihood ratio as one would measure any detector."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -8,6 +9,7 @@ from scipy import optimize
 
 from npopt.core.intervals import Z95, Estimate, log_normal
 from npopt.core.seeds import derive, generator
+from npopt.core.shares import nth_part, report
 from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
 from npopt.measurement.roc import NullScores
 from npopt.scenarios import build_scenario
@@ -26,6 +28,8 @@ SAMPLES_FACTOR = 6
 WINDOW = 0.7
 ATOM_SHARE = 0.01
 MODEL_PRECISION = 0.05
+# Bisection would take this many tries to narrow the range of SNRs to 0.005 dB, and Brent's method takes about as many.
+USUAL_TRIES = 16
 
 
 def _cost(scenario: Scenario) -> int:
@@ -40,7 +44,10 @@ def find_test_snr_db(settings: Settings, _device: str) -> float | None:
         return point.snr_db
     wanted, rows = point.pd, settings.measurement.samples // _cost(scenario)
 
+    tries = itertools.count()
+
     def excess_pd(snr_db: float) -> float:
+        report(min(next(tries), USUAL_TRIES - 1) / USUAL_TRIES)
         pieces = h1_pieces(scenario, snr_db, rows, generator(settings.seed, "test snr"))
         descending = ascending_scores(optimal_scorer(scenario, snr_db), pieces)[::-1]
         log_pfas = np.logaddexp.accumulate(-descending) - math.log(rows)
@@ -69,7 +76,11 @@ def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list
         scenario, sizes = scenario.model, (measuring.samples // 2, MODEL_PRECISION)
     bench = Bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
     bench.keep_samples()
-    return [_row(bench, scenario, snr_db, min(measuring.samples, sizes[0] // 2) // 4) for snr_db in snrs_db]
+    rows = []
+    for at, snr_db in enumerate(snrs_db):
+        with nth_part(at, len(snrs_db)):
+            rows.append(_row(bench, scenario, snr_db, min(measuring.samples, sizes[0] // 2) // 4))
+    return rows
 
 
 def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> TheoryRow:

@@ -1,9 +1,10 @@
 """What npopt needs from a kind of network. Nothing above this layer knows what the network is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from npopt.core.shares import nth_part
 from npopt.measurement.roc import Scorer
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
@@ -40,6 +41,15 @@ class Learner(ABC):
     @abstractmethod
     def graph(self, network: Trained) -> "onnx.ModelProto":
         """With one input and one output, for any number of rows. It starts after the scenario's front end."""
+
+
+def seed_by_seed(train: Callable[[int], list[Trained]], seeds: Sequence[int]) -> list[list[Trained]]:
+    """By point and then by seed, from a function that trains every point on one seed."""
+    by_seed = []
+    for at, seed in enumerate(seeds):
+        with nth_part(at, len(seeds)):
+            by_seed.append(train(seed))
+    return [list(row) for row in zip(*by_seed, strict=True)]
 
 
 def learner_for(settings: Settings, hooks: Hooks | None = None) -> Learner:

@@ -6,6 +6,7 @@ from typing import Any
 
 from npopt.core.intervals import Estimate
 from npopt.core.seeds import derive
+from npopt.core.shares import nth_part, part
 from npopt.measurement.bench import Bench, Reading
 from npopt.measurement.roc import NullScores, Scorer, Threshold
 from npopt.scenarios import build_scenario
@@ -19,20 +20,35 @@ from npopt.trials.counted import count_loss
 from npopt.trials.problem import Problem, StackJob
 from npopt.trials.results import Outcome
 
+# A row that is trained on takes three products for each one of a row that is scored.
+TRAINING_COST = 3
+
 
 def run_stack(job: StackJob, device: str) -> list[list[Outcome]]:
     """Outcomes by point, then by seed."""
     settings = job.problem.settings
-    trained = learner_for(settings, job.problem.hooks).train(
-        build_scenario(settings.scenario), job.points, job.seeds, device
-    )
-    outcomes: list[list[Outcome]] = [[] for _ in job.points]
-    for column, seed in enumerate(job.seeds):
-        for members, row in zip(trained, outcomes, strict=True):
-            outcome = measure_network(job.problem, network := members[column], seed, device)
-            kept = network if network.point in job.kept and not outcome.diverged else None
-            curve = tuple(loss for loss in network.losses if math.isfinite(loss))
-            row.append(outcome.model_copy(update={"loss_curve": curve, "network": kept}))
+    effort = TRAINING_COST * settings.training.steps * settings.training.batch_size
+    training_share = effort / (effort + settings.measurement.samples)
+    with part(0, training_share):
+        trained = learner_for(settings, job.problem.hooks).train(
+            build_scenario(settings.scenario), job.points, job.seeds, device
+        )
+    by_seed = []
+    with part(training_share, 1):
+        for column, seed in enumerate(job.seeds):
+            with nth_part(column, len(job.seeds)):
+                by_seed.append(_outcomes(job, [row[column] for row in trained], seed, device))
+    return [list(row) for row in zip(*by_seed, strict=True)]
+
+
+def _outcomes(job: StackJob, networks: list[Trained], seed: int, device: str) -> list[Outcome]:
+    outcomes = []
+    for at, network in enumerate(networks):
+        with nth_part(at, len(networks)):
+            outcome = measure_network(job.problem, network, seed, device)
+        kept = network if network.point in job.kept and not outcome.diverged else None
+        curve = tuple(loss for loss in network.losses if math.isfinite(loss))
+        outcomes.append(outcome.model_copy(update={"loss_curve": curve, "network": kept}))
     return outcomes
 
 

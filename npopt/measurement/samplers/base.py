@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from npopt.core.arrays import Array
 from npopt.core.intervals import Z95
+from npopt.core.shares import report
 from npopt.measurement.roc import Calibration, NullScores, Scorer
 
 if TYPE_CHECKING:
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 TRUSTED_ERROR = 0.2
 # Of the interval's half-width. Counting under H1 takes a half, and the two add in quadrature.
 THRESHOLD_SHARE = 0.85
+# Work that outruns what was expected of it is taken to be this far along.
+OVERRUN_SHARE = 0.9
 
 
 class Exceedances(NamedTuple):
@@ -41,11 +44,23 @@ class Inquiry:
     """
 
     def __init__(self, bench: "Bench", score: Scorer, pfa_error: float = TRUSTED_ERROR, may_jump: bool = False) -> None:
-        self.bench, self.may_jump, self._score, self._pfa_error = bench, may_jump, score, pfa_error
+        self.bench, self.may_jump, self._scorer, self._pfa_error = bench, may_jump, score, pfa_error
+        self._scored_rows, self._expected_rows = 0, bench.least_rows
         self.rows = Counter[str]()
         self.calibration: Calibration | None = None
         self.slow_run: SubsetRun | None = None
         """Left by subset simulation where a sampler of white noise may do better."""
+
+    def expect(self, rows: float) -> None:
+        """At least this many more will be scored. It bears on the progress reported, and on nothing else."""
+        self._expected_rows = max(self._expected_rows, self._scored_rows + round(rows))
+
+    def _score(self, z: Array) -> Array:
+        scores = self._scorer(z)
+        self._scored_rows += len(z)
+        share = self._scored_rows / self._expected_rows
+        report(share if share < 1 else OVERRUN_SHARE)
+        return scores
 
     def scorer(self, method: str) -> Scorer:
         """The score, counting its rows for this method."""

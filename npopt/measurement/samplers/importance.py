@@ -35,6 +35,7 @@ def by_mixture(inquiry: Inquiry, exceedances: Exceedances, is_last_resort: bool 
         return calibration
     # A weighted row takes four densities, and so costs about four plain ones.
     rows = math.ceil(SPARE * needed * bench.rows) if nearly_enough else bench.budget_rows // 4
+    inquiry.expect(rows)
     return _checked(inquiry, bench.h0_scores(inquiry.scorer("importance sampling"), rows), exceedances)
 
 

@@ -33,6 +33,7 @@ class Rounds:
         splice: Callable[[Calibration], Splice],
     ) -> None:
         self._method, self._shortfall, self._splice = method, inquiry.shortfall, splice
+        self._expect = inquiry.expect
         self._most_rows = min(ROUND_VALUES // method.features, ROUND_ROWS)
         self.calibration = method.measure(splice(start))
 
@@ -43,6 +44,7 @@ class Rounds:
             if (needed := self._shortfall(self.calibration)) <= 1 and method.rows >= LEAST_ROWS:
                 break
             method.grow(min(max(int(method.rows * max(GROWTH * needed, 2)), 2 * LEAST_ROWS), self._most_rows))
+            self._expect(method.rows)
             self.calibration = method.measure(self._splice(self.calibration))
         return self.calibration
 

@@ -102,6 +102,7 @@ class SubsetSampler(Sampler):
         wanted = self._wanted or 2 * bench.population
         count = math.ceil((wanted - drawn) * bench.scenario.features / POPULATION_VALUES)
         size = max((wanted - drawn) // count, bench.population)
+        inquiry.expect(count * size * particle_rows)
         for _ in range(count):
             run, exceedances = simulate(inquiry.scorer("subset simulation"), bench.walk, bench.pfa, size, self._rng)
             self._runs.append(run)
@@ -113,6 +114,8 @@ class SubsetSampler(Sampler):
         if white and (white.is_heavy_tailed or null.draws * needed > SLOW_SHARE * budget):
             # The last run alone, since an earlier one may have been refused for going astray.
             inquiry.slow_run = SubsetRun(run, exceedances, size * particle_rows)
+        if not inquiry.slow_run:
+            inquiry.expect((min(null.draws * needed, budget) - null.draws) * particle_rows)
         self._is_spent = wanted >= budget
         self._wanted = min(math.ceil(null.draws * min(SPARE * needed, MOST_GROWTH)), budget)
         return calibration

@@ -7,6 +7,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
+from npopt.core.shares import report
 from npopt.training.autograd.batches import Batches
 from npopt.training.autograd.single import adam_in_one_cycle
 from npopt.training.loss import Loss
@@ -55,6 +56,7 @@ class Ensemble(pl.LightningModule):
         scores = torch.func.vmap(self._member, randomness="same")(self.tensors(), rows)
         losses = self._loss(scores + self.offsets, *others)
         self.losses.append(losses.detach())
+        report(len(self.losses) / self._steps)
         return (losses / self.rates[:, 0]).sum()
 
     def configure_optimizers(self) -> Any:

@@ -19,7 +19,7 @@ from npopt.training.autograd.batches import Batches
 from npopt.training.autograd.building import Scaled, build
 from npopt.training.autograd.ensemble import fit_together
 from npopt.training.autograd.single import defines, fit_alone
-from npopt.training.learner import Learner
+from npopt.training.learner import Learner, seed_by_seed
 from npopt.training.loss import prior_score
 from npopt.training.network import NonFiniteOutputError, Trained
 
@@ -48,8 +48,7 @@ class ModuleLearner(Learner):
     def train(
         self, scenario: Scenario, points: Sequence[Point], seeds: Sequence[int], device: str
     ) -> list[list[Trained]]:
-        by_seed = [self._train(scenario, points, seed, device) for seed in seeds]
-        return [list(row) for row in zip(*by_seed, strict=True)]
+        return seed_by_seed(lambda seed: self._train(scenario, points, seed, device), seeds)
 
     def _train(self, scenario: Scenario, points: Sequence[Point], seed: int, device: str) -> list[Trained]:
         try:

@@ -12,6 +12,7 @@ import torch
 from pytorch_lightning.callbacks import Checkpoint, ModelCheckpoint
 from torch import Tensor, nn
 
+from npopt.core.shares import report
 from npopt.core.users_code import users_code
 from npopt.training.autograd.batches import Batches
 from npopt.training.hooks import Hooks, network_name
@@ -95,7 +96,8 @@ class _Witness(pl.Callback):
     def on_train_epoch_start(self, *_: Any) -> None:
         self.losses.append([])
 
-    def on_train_batch_end(self, _trainer: Any, _module: Any, outputs: Any, *_: Any) -> None:
+    def on_train_batch_end(self, trainer: pl.Trainer, _module: Any, outputs: Any, *_: Any) -> None:
+        report(min(trainer.global_step / trainer.max_steps, 1.0))
         if outputs and "loss" in outputs:
             self.losses[-1].append(outputs["loss"])
 

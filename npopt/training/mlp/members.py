@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from npopt.core.shares import report
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
@@ -15,6 +16,9 @@ from npopt.training.mlp.kernel.layout import Layout, aligned_zeros
 from npopt.training.mlp.kernel.steps import RECIPE, take_steps
 from npopt.training.mlp.weights import Weights
 from npopt.training.schedule import CURVE_POINTS, one_cycle
+
+# Rows times weights in one call of the kernel, which reports nothing until it returns: a second or so of a core.
+MOST_CALL_PRODUCTS = 1 << 33
 
 
 class Members:
@@ -48,6 +52,13 @@ class Members:
 
     def train(self, draws: Draws) -> None:
         """Take the next steps, one for each batch of the draws."""
+        uniforms, noise, signal = draws
+        stride = max(MOST_CALL_PRODUCTS // (uniforms.shape[1] * self.layout.parameter_count), 1)
+        for start in range(0, len(noise), stride):
+            some = slice(start, start + stride)
+            self._take(Draws(uniforms[some], noise[some], signal[:, some]))
+
+    def _take(self, draws: Draws) -> None:
         (uniforms, noise, signal), taken = draws, self._taken
         steps = range(taken, taken + len(noise))
         if not noise.shape == signal.shape[1:] == (*uniforms.shape, self._scales.shape[1]):
@@ -58,6 +69,7 @@ class Members:
         for at, state in enumerate(zip(self._parameters, self.moments, strict=True)):
             own, rows = (self._recipes[at], self._scales[at]), (uniforms, noise, signal[at % len(signal)])
             take_steps(*network, *own, *state, *self._work, *rows, taken, shares, losses[at])
+            report((taken + len(steps) * (at + 1) / len(losses)) / self._steps)
         with np.errstate(invalid="ignore"):
             np.add.at(self._loss_sums, self._stretch_of_step[taken : steps.stop], losses.T)
         self._taken = steps.stop

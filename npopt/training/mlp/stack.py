@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pytorch_lightning as pl
 
+from npopt.core.shares import within
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
@@ -34,7 +35,8 @@ class Stack(pl.LightningModule):
 
     def training_step(self, batch: tuple[int, Draws]) -> None:
         column, draws = batch
-        self.by_seed[column].train(draws)
+        with within(column / len(self.by_seed), (column + 1) / len(self.by_seed)):
+            self.by_seed[column].train(draws)
 
     def results(self) -> list[list[tuple[Weights, list[float]]]]:
         """The weights and loss curve of each member, by point and then by seed."""
