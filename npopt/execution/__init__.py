@@ -5,9 +5,11 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from npopt.core.errors import InputError
 from npopt.execution.cluster import RayWorkers
+from npopt.execution.gpus import gains_from_gpu
 from npopt.execution.local import LocalWorkers
 from npopt.execution.workers import Workers
 from npopt.settings.study import Study
@@ -32,12 +34,13 @@ class Placement:
     @contextmanager
     def start(self, study: Study, trains: bool = True) -> Iterator[Workers]:
         """`trains` says whether training is likely, and only affects what the workers load in advance."""
+        gains = partial(gains_from_gpu, study)
         if self.ray:
             if self.workers and self.ray != "local":
                 raise InputError("--workers has no effect on a Ray cluster, which lends all that it has; drop one.")
             if not importlib.util.find_spec("ray"):
                 raise InputError("--ray needs Ray. Install npopt with its extra: pip install '.[ray]'.")
-            with closing(RayWorkers(self.ray, self.device, self.workers)) as cluster:
+            with closing(RayWorkers(self.ray, self.device, self.workers, gains)) as cluster:
                 yield cluster
             return
         # More workers than a stage has stacks would only take memory.
@@ -46,5 +49,5 @@ class Placement:
             for s in (cell.settings for cell in study.cells)
         )
         needs_kernel = trains and not all(cell.settings.network.class_path for cell in study.cells)
-        with closing(LocalWorkers(self.device, self.workers, most_useful, trains, needs_kernel)) as workers:
+        with closing(LocalWorkers(self.device, self.workers, most_useful, trains, needs_kernel, gains)) as workers:
             yield workers

@@ -15,11 +15,13 @@ from npopt.core.environment import NO_TELEMETRY, temporarily
 from npopt.core.errors import InputError, NpoptError
 from npopt.core.redaction import redacted
 from npopt.core.shares import heard_by
+from npopt.execution.gpus import lanes_per_gpu
 from npopt.execution.news import PERIOD_S, News, sparingly
 from npopt.execution.processes import call
-from npopt.execution.workers import DESCRIBE, RUN, Hardware, Workers
+from npopt.execution.workers import DESCRIBE, RUN, Gains, Hardware, Workers
 
-TASKS_PER_GPU = 4
+# Ray counts a GPU in this many parts. Tasks that take over half of one each cannot share it.
+GPU_PARTS, OVER_HALF = 10_000, 0.51
 CPU_TASK_BYTES = 1_000_000_000
 RETRIES = 5
 CONNECT_TIMEOUT_S = 5
@@ -73,8 +75,9 @@ def call_and_post(board: Any, key: tuple[int, int], *request: Any) -> Any:
 
 
 class RayWorkers(Workers):
-    def __init__(self, address: str, device: str, local_cpus: int | None) -> None:
-        self._address, self._device, self._local_cpus = address, device, local_cpus
+    def __init__(self, address: str, device: str, local_cpus: int | None, gains: Gains | None = None) -> None:
+        super().__init__(device, gains)
+        self._address, self._local_cpus, self._gpu_share = address, local_cpus, OVER_HALF
         self._ours, self._batches = False, 0
 
     @cached_property
@@ -102,42 +105,61 @@ class RayWorkers(Workers):
                     raise InputError(redacted(message, self._address)) from None
         return ray
 
+    @property
+    def _cores(self) -> int:
+        return max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+
     @cached_property
-    def _on_gpus(self) -> bool:
-        gpus = self._ray.cluster_resources().get("GPU", 0)
-        if self._device.startswith("cuda") and (not gpus or self._device != "cuda"):
-            raise InputError(f"--device {self._device}: the cluster has {gpus:g} GPUs, and Ray picks among them.")
-        return bool(gpus) and self._device != "cpu"
+    def _gpu_count(self) -> int:
+        return int(self._ray.cluster_resources().get("GPU", 0))
 
     @property
     def count(self) -> int:
-        resources = self._ray.cluster_resources()
-        return max(int(resources.get("GPU", 0) * TASKS_PER_GPU if self._on_gpus else resources.get("CPU", 0)), 1)
+        return self._cores if self.hardware.device == "cpu" else self.hardware.lanes
+
+    def _survey(self, device: str, tasks: int) -> list[Any]:
+        found = [each for _, each in sorted(self._each(DESCRIBE, [device] * tasks, device))]
+        for each in found:
+            if isinstance(each, Hardware) and (theirs := each.environment["npopt"]) != (ours := version("npopt")):
+                raise InputError(f"The cluster has npopt {theirs} and this machine {ours}; make them match.")
+        return found
 
     @cached_property
-    def hardware(self) -> Hardware:
-        hardware: Hardware = self.map(DESCRIBE, [None] * self.count)[0]
-        if (theirs := hardware.environment["npopt"]) != version("npopt"):
-            raise InputError(f"The cluster has npopt {theirs} and this machine {version('npopt')}; make them match.")
-        share = hardware.memory_bytes // TASKS_PER_GPU if self._on_gpus else CPU_TASK_BYTES
-        return hardware._replace(memory_bytes=share)
+    def _cpu(self) -> Hardware:
+        hardware: Hardware = self._survey("cpu", self._cores)[0]
+        return hardware._replace(memory_bytes=CPU_TASK_BYTES)
+
+    @cached_property
+    def _gpu(self) -> Hardware | str:
+        gpus = self._gpu_count
+        if not gpus or ":" in self._device:
+            return f"the cluster has {gpus} GPUs, and Ray picks among them"
+        found = self._survey("cuda", gpus)
+        # Ray may give a task any of them, so all must work.
+        if fault := next((each for each in found if isinstance(each, str)), None):
+            return fault
+        smallest: Hardware = min(found, key=lambda each: each.memory_bytes)
+        sharing = lanes_per_gpu(self._cores, gpus, smallest.memory_bytes)
+        self._gpu_share = GPU_PARTS // sharing / GPU_PARTS
+        return smallest._replace(memory_bytes=smallest.memory_bytes // sharing, lanes=sharing * gpus)
 
     @cached_property
     def _task(self) -> Any:
         # Without max_calls=0, Ray restarts a GPU worker after every task.
-        gpus = 1 / TASKS_PER_GPU if self._on_gpus else 0
-        return self._ray.remote(num_cpus=1, num_gpus=gpus, max_calls=0, max_retries=RETRIES)(call_and_post)
+        return self._ray.remote(num_cpus=1, max_calls=0, max_retries=RETRIES)(call_and_post)
 
     @cached_property
     def _board(self) -> Any:
         return self._ray.remote(num_cpus=0, max_restarts=-1)(_Board).remote()
 
-    def each(self, function: str, jobs: Sequence[Any], news: News | None = None) -> Iterator[tuple[int, Any]]:
-        ray, device = self._ray, "cuda" if self._on_gpus else "cpu"
+    def _each(
+        self, function: str, jobs: Sequence[Any], device: str, news: News | None = None
+    ) -> Iterator[tuple[int, Any]]:
+        ray, task = self._ray, self._task.options(num_gpus=0 if device == "cpu" else self._gpu_share)
         # A late post from an earlier batch of jobs must not be taken for one of these.
         batch = self._batches = self._batches + 1
         board, posts = self._board if news else None, None
-        pending = {self._task.remote(board, (batch, at), RUN, function, job, device): at for at, job in enumerate(jobs)}
+        pending = {task.remote(board, (batch, at), RUN, function, job, device): at for at, job in enumerate(jobs)}
         while pending:
             if news:
                 posts = posts or self._board.take.remote()

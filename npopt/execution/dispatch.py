@@ -8,7 +8,7 @@ from functools import cached_property
 from npopt.execution.news import News
 from npopt.execution.workers import Hardware, Workers
 from npopt.settings.space import Point
-from npopt.training.sizing import member_bytes, step_bytes
+from npopt.training.sizing import DEVICE_ROWS_BYTES, member_bytes, step_bytes
 from npopt.trials.problem import Problem, StackJob
 from npopt.trials.results import Outcome
 
@@ -16,6 +16,9 @@ MOST_CPU_POINTS = 32
 MOST_GPU_MEMBERS = 1024
 # Past this much work a stack gains nothing from size, and smaller ones balance the workers better.
 AMPLE_WORK_BYTES = 10_000_000_000
+
+Stack = tuple[list[int], tuple[int, ...]]
+"""The positions of its points, and its seeds."""
 
 
 def cut(
@@ -25,8 +28,8 @@ def cut(
     hardware: Hardware,
     workers: int,
     module_points: int = 1,
-) -> Iterator[tuple[list[int], tuple[int, ...]]]:
-    """Each stack, as the positions of its points and its seeds. The largest networks come first.
+) -> Iterator[Stack]:
+    """The largest networks come first.
 
     `module_points` is how many points of a user's module train together.
     """
@@ -36,7 +39,8 @@ def cut(
         by_shape[settings.network_at(point), settings.loss_at(point)].append(position)
     for group in sorted(by_shape.values(), key=lambda group: -step_bytes(settings, points[group[0]], features)):
         sample = points[group[0]]
-        fitting = max(hardware.memory_bytes // (2 * member_bytes(settings, sample, features)), 1)
+        own_bytes = member_bytes(settings, sample, features) + DEVICE_ROWS_BYTES * (hardware.device != "cpu")
+        fitting = max(hardware.memory_bytes // (2 * own_bytes), 1)
         if settings.network.class_path:
             size, seeds_together = module_points, 1
         elif settings.training.callbacks:
@@ -49,8 +53,11 @@ def cut(
             size = min(math.ceil(wanted), fitting)
             seeds_together = 1
         else:
-            size = min(len(group), fitting, MOST_GPU_MEMBERS)
-            seeds_together = min(fitting, MOST_GPU_MEMBERS) // size
+            # A GPU's rounding can follow the stack's size, so that follows the hardware and never the workers.
+            most = min(math.ceil(len(points) * len(seeds) / hardware.lanes), fitting, MOST_GPU_MEMBERS)
+            # The points of one seed share their draws and their bench, so seeds are parted first.
+            size = math.ceil(len(group) / math.ceil(len(group) / most))
+            seeds_together = most // size
         for start in range(0, len(group), size):
             for first in range(0, len(seeds), seeds_together):
                 yield group[start : start + size], tuple(seeds[first : first + seeds_together])
@@ -71,28 +78,42 @@ class Dispatcher:
             self.workers.map("npopt.training.autograd.rehearsal:stack_size", [(settings, settings.space.corners())])[0]
         )
 
-    def _cut(
-        self, points: Sequence[Point], seeds: Sequence[int], workers: int
-    ) -> list[tuple[list[int], tuple[int, ...]]]:
+    def _cut(self, points: Sequence[Point], seeds: Sequence[int], workers: int) -> list[Stack]:
         return list(cut(self.problem, points, seeds, self.workers.hardware, workers, self._module_points))
 
     def one_of(
-        self, points: Sequence[Point], at: int, seeds: Sequence[int], keep: bool = False, pilot: bool = False
+        self,
+        points: Sequence[Point],
+        at: int,
+        seeds: Sequence[int],
+        keep: bool = False,
+        pilot: bool = False,
+        only_seed: int | None = None,
     ) -> tuple[Outcome, ...]:
         """One point as it trained among these. Autograd's rounding can depend on its stack, so that trains too."""
-        block = next(positions for positions, _ in self._cut(points, seeds[:1], len(points)) if at in positions)
-        return self([points[position] for position in block], seeds, [points[at]] * keep, pilot)[block.index(at)]
+        wanted = seeds if only_seed is None else [only_seed]
+        # With a worker for every network, the kernel's stacks hold one each.
+        stacks = self._cut(points, seeds, len(points) * len(seeds))
+        own = [(group, some) for group, some in stacks if at in group and set(some) & set(wanted)]
+        found = self._run(own, points, [points[at]] * keep, pilot)
+        return tuple(found[at, seed] for seed in wanted)
 
     def __call__(
         self, points: Sequence[Point], seeds: Sequence[int], kept: Iterable[Point] = (), pilot: bool = False
     ) -> list[tuple[Outcome, ...]]:
         """Outcomes by point, then by seed. Those of the `kept` points hold their networks."""
+        found = self._run(self._cut(points, seeds, self.workers.count), points, kept, pilot)
+        return [tuple(found[position, seed] for seed in seeds) for position in range(len(points))]
+
+    def _run(
+        self, stacks: Sequence[Stack], points: Sequence[Point], kept: Iterable[Point], pilot: bool
+    ) -> dict[tuple[int, int], Outcome]:
+        """By the position of the point, and the seed."""
         problem, kept = self.problem.for_pilots() if pilot else self.problem, frozenset(kept)
-        stacks = self._cut(points, seeds, self.workers.count)
         jobs = [StackJob(problem, tuple(points[at] for at in group), some, kept) for group, some in stacks]
         found: dict[tuple[int, int], Outcome] = {}
         news = News(self.advance, [len(job.points) * len(job.seeds) for job in jobs])
         for index, rows in self.workers.each("npopt.trials.outcomes:run_stack", jobs, news):
             for position, row in zip(stacks[index][0], rows, strict=True):
                 found |= {(position, outcome.seed): outcome for outcome in row}
-        return [tuple(found[position, seed] for seed in seeds) for position in range(len(points))]
+        return found

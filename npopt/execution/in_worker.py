@@ -8,7 +8,6 @@ from typing import Any
 import psutil
 import torch
 
-from npopt.core.errors import InputError
 from npopt.execution.processes import call, lasting_objects, silence
 from npopt.execution.workers import Hardware
 
@@ -39,20 +38,36 @@ def _prepare() -> None:
 
 def run(function: str, job: Any, device: str) -> Any:
     _prepare()
+    if device.startswith("cuda:"):
+        # Or whatever names no GPU, in torch or in a user's module, would open the first.
+        torch.cuda.set_device(device)
     return call(function, job, device)
 
 
-def describe(_: None, device: str) -> Hardware:
-    """Resolve "auto", and report what the device offers."""
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+def count_gpus(_: None, _device: str) -> int:
+    return torch.cuda.device_count()
+
+
+def _fault(device: str) -> str | None:
+    """torch counts GPUs that it has no kernels for, so a product and a kernel of its own are tried."""
+    try:
+        ones = torch.ones(2, 2, device=device)
+        return None if (ones @ ones).sum().item() == 8 else "the GPU multiplies wrongly"
+    except (RuntimeError, AssertionError) as failure:  # a torch built without CUDA raises the second
+        reason = str(failure).strip().partition("\n")[0]
+        return f"torch cannot run on the GPU ({reason})"
+
+
+def describe(device: str, _own: str) -> Hardware | str:
+    """What the device offers, or why it cannot be used."""
     if device == "cpu":
         memory_bytes = psutil.virtual_memory().available
         processor = f"{platform.machine()} {torch.backends.cpu.get_cpu_capability()} {_processor_name()}".strip()
-    elif (torch.device(device).index or 0) < torch.cuda.device_count():
-        memory_bytes, processor = torch.cuda.mem_get_info(device)[0], torch.cuda.get_device_name(device)
+    elif fault := _fault(device):
+        return fault
     else:
-        raise InputError(f"--device {device}: torch finds no such GPU here; use --device cpu.")
+        # All of it, since stacks sized to what happens to be free could not be made again.
+        memory_bytes, processor = torch.cuda.mem_get_info(device)[1], torch.cuda.get_device_name(device)
     environment = {
         "device": device.partition(":")[0],
         "processor": processor,

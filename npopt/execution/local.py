@@ -10,42 +10,65 @@ import loky
 import psutil
 
 from npopt.core.errors import NpoptError
+from npopt.execution.gpus import GPU_WORKER_BYTES, lanes_per_gpu
 from npopt.execution.news import News
 from npopt.execution.pool import Pool
-from npopt.execution.workers import DESCRIBE, PRELOAD, RUN, Hardware, Workers
+from npopt.execution.workers import COUNT_GPUS, DESCRIBE, PRELOAD, RUN, Gains, Hardware, Workers
 
 WORKER_BYTES = 600_000_000
-# Measuring is partly CPU work, so several processes share a GPU, as many as leave each this much of it.
-GPU_WORKER_BYTES = 4_000_000_000
-MOST_GPU_WORKERS = 8
 
 
 class LocalWorkers(Workers):
-    def __init__(self, device: str, count: int | None, most_useful: int, trains: bool, needs_kernel: bool) -> None:
-        self._preparation = PRELOAD, trains, needs_kernel
-        self._device, self._asked = device, count
+    def __init__(
+        self,
+        device: str,
+        count: int | None,
+        most_useful: int,
+        trains: bool,
+        needs_kernel: bool,
+        gains: Gains | None = None,
+    ) -> None:
+        super().__init__(device, gains)
+        self._preparation, self._asked = (PRELOAD, trains, needs_kernel), count
         affordable = max(psutil.virtual_memory().available // WORKER_BYTES, 1)
-        self._count: int = count or min(loky.cpu_count(), affordable, most_useful)
+        self._count: int = count or min(self._cores, affordable, most_useful)
         self._pool: Pool | None = None
+        self._usable_gpus: list[str] = []
 
     @property
     def count(self) -> int:
         return self._count
 
     @cached_property
-    def hardware(self) -> Hardware:
-        hardware: Hardware = dict(self._each(DESCRIBE, [None], self._device))[0]
-        sharing = max(min(hardware.memory_bytes // GPU_WORKER_BYTES, MOST_GPU_WORKERS), 1)
-        if hardware.device != "cpu" and self._asked is None and sharing < self._count:
-            self.close()
-            self._count = sharing
+    def _cores(self) -> int:
+        return int(loky.cpu_count())
+
+    @cached_property
+    def _gpu_count(self) -> int:
+        return int(self._ask(COUNT_GPUS, None))
+
+    @cached_property
+    def _cpu(self) -> Hardware:
+        hardware: Hardware = self._ask(DESCRIBE, "cpu")
         return hardware._replace(memory_bytes=hardware.memory_bytes // self._count)
+
+    @cached_property
+    def _gpu(self) -> Hardware | str:
+        _, _, index = self._device.partition(":")
+        names = [f"cuda:{at}" for at in range(self._gpu_count) if not index or at == int(index)]
+        found = [each for _, each in sorted(self._each(DESCRIBE, names, "cpu"))]
+        if not (usable := [each for each in found if isinstance(each, Hardware)]):
+            return found[0] if found else "torch finds no such GPU here"
+        self._usable_gpus, memory_bytes = [each.device for each in usable], min(each.memory_bytes for each in usable)
+        cores = min(self._cores, psutil.virtual_memory().total // GPU_WORKER_BYTES)
+        sharing = lanes_per_gpu(cores, len(usable), memory_bytes)
+        if self._asked is None and self._count != sharing * len(usable):
+            self.close()
+            self._count = sharing * len(usable)
+        return usable[0]._replace(device="cuda", memory_bytes=memory_bytes // sharing, lanes=sharing * len(usable))
 
     def start(self) -> None:
         self._pool = self._pool or Pool(self._count, self._preparation)
-
-    def each(self, function: str, jobs: Sequence[Any], news: News | None = None) -> Iterator[tuple[int, Any]]:
-        return self._each(function, jobs, self.hardware.device, news)
 
     def _each(
         self, function: str, jobs: Sequence[Any], device: str, news: News | None = None
@@ -57,10 +80,11 @@ class LocalWorkers(Workers):
         def post(at: int, event: float | Future[Any]) -> None:
             events.put((at, event))
 
+        # Each worker keeps to one GPU, since opening another takes memory there.
+        devices = [device] if device == "cpu" else self._usable_gpus
         for at, job in enumerate(jobs):
-            self._pool.submit(RUN, function, job, device, listener=partial(post, at)).add_done_callback(
-                partial(post, at)
-            )
+            future = self._pool.submit(RUN, function, job, own=devices, listener=partial(post, at))
+            future.add_done_callback(partial(post, at))
         try:
             unfinished = len(jobs)
             while unfinished:

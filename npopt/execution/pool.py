@@ -35,7 +35,7 @@ class Pool:
     def __init__(self, count: int, preparation: tuple[Any, ...]) -> None:
         # One thread waits on each busy worker.
         self._threads, self._hosts, self._ends = ThreadPoolExecutor(count), [], []
-        self._idle: SimpleQueue[Connection] = SimpleQueue()
+        self._idle: SimpleQueue[int] = SimpleQueue()
         for started in range(0, count, FORKS_PER_HOST):
             ours, theirs = zip(
                 *(multiprocessing.Pipe() for _ in range(min(FORKS_PER_HOST, count - started))), strict=True
@@ -46,27 +46,30 @@ class Pool:
             self._ends += ours
             for end in theirs:
                 end.close()
-        for end in self._ends:
-            self._idle.put(end)
+        for number in range(count):
+            self._idle.put(number)
 
-    def submit(self, function: str, *arguments: Any, listener: Listener | None = None) -> Future[Any]:
+    def submit(
+        self, function: str, *arguments: Any, own: Sequence[Any] = (), listener: Listener | None = None
+    ) -> Future[Any]:
         """Call "module:name" in a worker. The future raises BrokenExecutor if the worker has died.
 
+        The values `own` are dealt out among the workers, and a worker's is the call's last argument.
         The listener hears, in another thread, the shares that the call reports.
         """
-        return self._threads.submit(self._ask, (function, *arguments), listener)
+        return self._threads.submit(self._ask, (function, *arguments), own, listener)
 
-    def _ask(self, request: tuple[Any, ...], listener: Listener | None) -> Any:
-        message, worker = dumps(request), self._idle.get()
+    def _ask(self, request: tuple[Any, ...], own: Sequence[Any], listener: Listener | None) -> Any:
+        worker = self._ends[number := self._idle.get()]
         try:
-            worker.send_bytes(message)
+            worker.send_bytes(dumps((*request, own[number % len(own)]) if own else request))
             while isinstance(answer := pickle.loads(worker.recv_bytes()), float):
                 if listener:
                     listener(answer)
         except (EOFError, OSError):
             raise BrokenExecutor from None
         finally:
-            self._idle.put(worker)
+            self._idle.put(number)
         result, failure = answer
         if failure:
             raise result from RuntimeError(f"In a worker:\n{failure}")

@@ -98,6 +98,11 @@ class Bench:
             self._kept = list(self._h0(self.rows)), list(self._h1())
         return self
 
+    @property
+    def kept_pieces(self) -> list[Array]:
+        """The arrays that every scorer will be given."""
+        return [*(z for z, _ in self._kept[0]), *self._kept[1]] if self._kept else []
+
     def _h0(self, rows: int) -> Iterable[tuple[Array, Array]]:
         if self._kept and rows == self.rows:
             return self._kept[0]

@@ -27,7 +27,8 @@ def _retrained(
     cell: CellRecord, group: list[Trial] | list[Candidate], at: int, stored: Outcome, workers: Workers
 ) -> Trained:
     train = Dispatcher(working_problem(cell), workers, lambda _: None)
-    (again,) = train.one_of([item.point for item in group], at, [stored.seed], keep=True)
+    seeds = [network.seed for network in group[at].networks]
+    (again,) = train.one_of([item.point for item in group], at, seeds, keep=True, only_seed=stored.seed)
     callbacks = cell.settings.training.callbacks
     if callbacks and abs(again.pd.value - stored.pd.value) > again.pd.half_width + stored.pd.half_width:
         raise InputError(
@@ -43,13 +44,16 @@ def kept_network(cell: CellRecord, confirmation: Confirmation, name: Kept, worke
     candidate, outcome = kept_outcomes(confirmation)[name]
     if state := cell.network_state(name):
         return Trained(candidate.point, state)
+    workers.follow(confirmation.environment)
     group = list({each.point: each for each in confirmation.final.values()}.values())
     return _retrained(cell, group, group.index(candidate), outcome, workers)
 
 
 def trial_network(cell: CellRecord, number: int, workers: Workers) -> Trained:
     """The best of a trial's networks."""
-    group = [trial for trial in cell.round_of(number).trials if not trial.is_pruned]
+    stored = cell.round_of(number)
+    workers.follow(stored.environment)
+    group = [trial for trial in stored.trials if not trial.is_pruned]
     if number not in (numbers := [trial.number for trial in group]):
         raise InputError(f"--trial {number} stopped after its pilot. Choose a complete one; `npopt trials` lists them.")
     best = min(group[numbers.index(number)].networks, key=lambda network: network.delta_pd.value)

@@ -46,9 +46,11 @@ def reproduce(
     progress.plan(sum(len(item.networks) + len(_stored(item, pilot=True)) for item in items))
     for cell, groups in plans:
         problem = replace(working_problem(cell), hooks=hooks)
-        train, now = Dispatcher(problem, workers, progress.advance), environment(workers)
+        train = Dispatcher(problem, workers, progress.advance)
         progress.stage("Retraining", cell.label)
         for then, group in groups:
+            workers.follow(then)
+            now = environment(workers)
             changed = {k: (then[k], now[k]) for k in now if k in then and then[k] != now[k]}
             for pilot in (True, False):
                 members = [(subject, item) for subject, item in group if _stored(item, pilot)]

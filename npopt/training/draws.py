@@ -34,7 +34,7 @@ class Source:
         self.whole, self.points, self.training, self.seed = scenario, points, settings.training, seed
         self.scenario = scenario.cell
         self._snrs = linear([point.tsnr_db for point in points])
-        self._spreads_db = np.array([settings.spread_db_at(point) for point in points])
+        self.spreads_db = np.array([settings.spread_db_at(point) for point in points])
         self._gains = np.sqrt(self._snrs) if self.scenario.adds_signal else np.ones(len(points))
         self.amplitudes = self._gains if scenario.front_end.is_identity else np.ones(len(points))
 
@@ -55,11 +55,11 @@ class Source:
     def _signal(self, noise: Array, labels: tuple[object, ...]) -> Array:
         count = len(noise)
         if not self.scenario.adds_signal:
-            pairs = zip(self._snrs.tolist(), self._spreads_db.tolist(), strict=True)
+            pairs = zip(self._snrs.tolist(), self.spreads_db.tolist(), strict=True)
             return np.asarray(np.stack([self._h1(count, snr, spread_db, labels) for snr, spread_db in pairs]) - noise)
         signal = self.scenario.signal(count, generator(self.seed, "signal", *labels))[None]
-        if self._spreads_db.any():
-            spreads_db = self._spreads_db if np.ptp(self._spreads_db) else self._spreads_db[:1]
+        if self.spreads_db.any():
+            spreads_db = self.spreads_db if np.ptp(self.spreads_db) else self.spreads_db[:1]
             offsets_db = spreads_db[:, None] * generator(self.seed, "spread", *labels).uniform(-0.5, 0.5, count)
             signal = signal * np.sqrt(linear(offsets_db), dtype=np.float32)[..., None]
         return signal
@@ -83,11 +83,14 @@ class Source:
             scales.append(np.where(power > 0, power, 1.0) ** -0.5)
         return np.array(scales)
 
-    def chunks(self) -> Iterator[Draws]:
-        """All the steps of training, a few at a time."""
+    def chunk_steps(self) -> list[int]:
         batch, total = self.training.batch_size, self.training.steps
         stride = max(CHUNK_VALUES // (batch * max(self.whole.front_end.features, self.whole.features // 4, 16)), 1)
-        counts = [min(stride, total - start) for start in range(0, total, stride)]
+        return [min(stride, total - start) for start in range(0, total, stride)]
+
+    def chunks(self) -> Iterator[Draws]:
+        """All the steps of training, a few at a time."""
+        batch, counts = self.training.batch_size, self.chunk_steps()
         for uniforms, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
             shape = (-1, batch, noise.shape[-1])
             arrays = uniforms.reshape(-1, batch), noise.reshape(shape), signal.reshape(len(signal), *shape)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from npopt.core.arrays import Array, chunks
 from npopt.core.tracing import Standin
+from npopt.measurement.lockstep import BulkScorer
 from npopt.measurement.roc import Scorer
 from npopt.scenarios.base import Scenario
 from npopt.scenarios.front_end import FrontEnd
@@ -76,14 +77,18 @@ class FrontedLearner(Learner):
     ) -> list[list[Trained]]:
         return self._inner.train(scenario, points, seeds, device)
 
+    def _inputs(self, z: Array) -> Array:
+        z = z.astype(np.float32, copy=False)
+        return np.concatenate([self._front_end(z[piece]) for piece in chunks(*z.shape)])
+
     def scorer(self, network: Trained, device: str = "cpu") -> Scorer:
         inner = self._inner.scorer(network, device)
+        return lambda z: inner(self._inputs(z))
 
-        def score(z: Array) -> Array:
-            z = z.astype(np.float32, copy=False)
-            return inner(np.concatenate([self._front_end(z[piece]) for piece in chunks(*z.shape)]))
-
-        return score
+    def bulk_scorer(self, networks: Sequence[Trained], device: str) -> BulkScorer | None:
+        if not (inner := self._inner.bulk_scorer(networks, device)):
+            return None
+        return lambda pieces, pairs: inner([self._inputs(z) for z in pieces], pairs)
 
     def module(self, network: Trained) -> nn.Module:
         return Fronted(self._front_end, self._inner.module(network)).eval()

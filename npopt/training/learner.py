@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from npopt.core.shares import nth_part
+from npopt.measurement.lockstep import BulkScorer
 from npopt.measurement.roc import Scorer
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
@@ -33,6 +34,10 @@ class Learner(ABC):
     @abstractmethod
     def scorer(self, network: Trained, device: str = "cpu") -> Scorer:
         """It raises NonFiniteOutputError rather than return such a score."""
+
+    def bulk_scorer(self, networks: Sequence[Trained], device: str) -> BulkScorer | None:
+        """For networks that trained together, if they score faster so. Its scores may be anything, even NaN."""
+        return None
 
     @abstractmethod
     def module(self, network: Trained) -> "torch.nn.Module":

@@ -25,3 +25,9 @@ class Trained(NamedTuple):
 
 class NonFiniteOutputError(ArithmeticError):
     pass
+
+
+def finite(scores: Array) -> Array:
+    if not np.isfinite(scores).all():
+        raise NonFiniteOutputError
+    return scores

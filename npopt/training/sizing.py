@@ -3,6 +3,9 @@
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
 
+# On a device each network has its own copy of a chunk's rows, which is 1 MB: made, joined, in use and fetched ahead.
+DEVICE_ROWS_BYTES = 4_000_000
+
 
 def step_bytes(settings: Settings, point: Point, features: int) -> int:
     """The inputs and activations that one network passes over in each step."""

@@ -1,13 +1,15 @@
 """The pure function that workers run: settings, points and seeds in; measured networks out."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any
 
 from npopt.core.intervals import Estimate
 from npopt.core.seeds import derive
 from npopt.core.shares import nth_part, part
 from npopt.measurement.bench import Bench, Reading
+from npopt.measurement.lockstep import in_lockstep, most_together
 from npopt.measurement.roc import NullScores, Scorer, Threshold
 from npopt.scenarios import build_scenario
 from npopt.settings.scenario import ScenarioSettings
@@ -15,10 +17,11 @@ from npopt.settings.space import Point
 from npopt.settings.study import Measuring
 from npopt.theory.objective import ideal_output, log_odds
 from npopt.training.learner import learner_for
-from npopt.training.network import NonFiniteOutputError, Trained
+from npopt.training.network import NonFiniteOutputError, Trained, finite
 from npopt.trials.counted import count_loss
 from npopt.trials.problem import Problem, StackJob
 from npopt.trials.results import Outcome
+from npopt.trials.shrinking import shrinking
 
 # A row that is trained on takes three products for each one of a row that is scored.
 TRAINING_COST = 3
@@ -26,6 +29,10 @@ TRAINING_COST = 3
 
 def run_stack(job: StackJob, device: str) -> list[list[Outcome]]:
     """Outcomes by point, then by seed."""
+    return shrinking(partial(_run_whole, device=device), job)
+
+
+def _run_whole(job: StackJob, device: str) -> list[list[Outcome]]:
     settings = job.problem.settings
     effort = TRAINING_COST * settings.training.steps * settings.training.batch_size
     training_share = effort / (effort + settings.measurement.samples)
@@ -42,10 +49,12 @@ def run_stack(job: StackJob, device: str) -> list[list[Outcome]]:
 
 
 def _outcomes(job: StackJob, networks: list[Trained], seed: int, device: str) -> list[Outcome]:
-    outcomes = []
-    for at, network in enumerate(networks):
-        with nth_part(at, len(networks)):
-            outcome = measure_network(job.problem, network, seed, device)
+    measured, outcomes = [], []
+    stride = most_together(job.problem.settings.measurement.samples)
+    for start in range(0, len(networks), stride):
+        with part(start / len(networks), min((start + stride) / len(networks), 1)):
+            measured += _measure_together(job.problem, networks[start : start + stride], seed, device)
+    for network, outcome in zip(networks, measured, strict=True):
         kept = network if network.point in job.kept and not outcome.diverged else None
         curve = tuple(loss for loss in network.losses if math.isfinite(loss))
         outcomes.append(outcome.model_copy(update={"loss_curve": curve, "network": kept}))
@@ -59,8 +68,29 @@ def _bench(scenario: ScenarioSettings, pfa: float, snr_db: float, measuring: Mea
     return Bench(build_scenario(scenario), pfa, snr_db, *sizes, derive(seed, "measurement")).keep_samples()
 
 
-def measure_network(problem: Problem, network: Trained, seed: int, device: str) -> Outcome:
-    settings, optimal = problem.settings, problem.optimum.pd(problem.snr_db)
+def _bench_of(problem: Problem, seed: int) -> Bench:
+    settings = problem.settings
+    return _bench(settings.scenario, settings.operating_point.pfa, problem.snr_db, settings.measurement, seed)
+
+
+def _measure_together(problem: Problem, networks: list[Trained], seed: int, device: str) -> list[Outcome]:
+    learner = learner_for(problem.settings)
+    if bulk := learner.bulk_scorer(networks, device):
+
+        def measure(network: Trained, score: Scorer) -> Outcome:
+            return _measure(problem, network, seed, lambda: lambda z: finite(score(z)))
+
+        foreseen = [] if problem.noise else _bench_of(problem, seed).kept_pieces
+        return in_lockstep(bulk, [partial(measure, network) for network in networks], foreseen)
+    outcomes = []
+    for at, network in enumerate(networks):
+        with nth_part(at, len(networks)):
+            outcomes.append(_measure(problem, network, seed, partial(learner.scorer, network, device)))
+    return outcomes
+
+
+def _measure(problem: Problem, network: Trained, seed: int, make_scorer: Callable[[], Scorer]) -> Outcome:
+    optimal = problem.optimum.pd(problem.snr_db)
 
     def diverged(reason: str) -> Outcome:
         return Outcome(seed=seed, pd=Estimate.exact(0.0), delta_pd=optimal, diverged=reason)
@@ -68,7 +98,7 @@ def measure_network(problem: Problem, network: Trained, seed: int, device: str) 
     if network.fault or not network.is_finite():
         return diverged(network.fault or "its weights are not finite")
     try:
-        score = learner_for(settings).scorer(network, device)
+        score = make_scorer()
         reading, loss = _counted(problem, score, seed) if problem.noise else _simulated(problem, score, seed)
     except NonFiniteOutputError:
         return diverged("its outputs are not finite")
@@ -77,10 +107,8 @@ def measure_network(problem: Problem, network: Trained, seed: int, device: str) 
 
 
 def _simulated(problem: Problem, score: Scorer, seed: int) -> tuple[Reading, dict[str, Any]]:
-    settings = problem.settings
-    bench = _bench(settings.scenario, settings.operating_point.pfa, problem.snr_db, settings.measurement, seed)
     # A user's module may round, sort or gate, so its score is not known to be continuous.
-    reading = bench.measure(score, may_jump=bool(settings.network.class_path))
+    reading = _bench_of(problem, seed).measure(score, may_jump=bool(problem.settings.network.class_path))
     delta_pd = problem.optimum.pd(problem.snr_db).minus(reading.pd)
     return reading, {"delta_pd": delta_pd, "loss_db": _loss_db(problem, reading.pd)}
 

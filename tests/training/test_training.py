@@ -141,7 +141,7 @@ def test_a_stacked_member_trains_like_plain_torch(options):
 def test_the_path_of_a_gpu_trains_like_plain_torch(loss):
     """It is run on the CPU, where the learner would not choose it."""
     settings = small(40, {"network__hidden": [9, 7], **loss})
-    network = learner_for(settings)._together(npopt.make_scenario(n=5), POINTS[:4], 8, "cpu")[2]
+    network = learner_for(settings)._together(npopt.make_scenario(n=5), POINTS[:4], [7, 8], "cpu")[2][1]
     expected_layers, expected_curve, _ = plain_torch(settings, POINTS[2], 8)
     for layer, expected in zip(Weights.of(network.state).layers, expected_layers, strict=True):
         np.testing.assert_allclose(layer, expected, atol=2e-4)

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from npopt.core.arrays import Array
+from npopt.core.caching import unlocked_cached_property
 from npopt.core.intervals import Z95
 from npopt.core.shares import report
 from npopt.measurement.roc import Calibration, NullScores, Scorer
@@ -71,16 +71,16 @@ class Inquiry:
 
         return score
 
-    @cached_property
+    @unlocked_cached_property
     def h1(self) -> Array:
         """The scores under H1, ascending."""
         return self.bench.h1_scores(self._score)
 
-    @cached_property
+    @unlocked_cached_property
     def exceedances(self) -> Exceedances:
         return self.bench.exceedances(self.scorer("subset simulation"))
 
-    @cached_property
+    @unlocked_cached_property
     def first(self) -> NullScores:
         """The scores of the rows that every scorer on this bench is given."""
         return self.bench.h0_scores(self.scorer("importance sampling"), self.bench.rows)

@@ -1,6 +1,7 @@
 """Build the user's module, and the scorer that wraps it."""
 
 import random
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -67,3 +68,18 @@ def build(network: Network, features: int, seed: int) -> nn.Module:
     if (weights := sum(each.numel() for each in module.parameters())) > MAX_WEIGHTS:
         raise InputError(f"{name}({call}) has {weights:_} weights, over the limit of {MAX_WEIGHTS:_}.")
     return module
+
+
+def products_per_row(job: tuple[Sequence[Network], int], _device: str) -> list[float]:
+    """The multiplications with which each network scores a row, as far as torch can count them."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    networks, features = job
+    products = []
+    for network in networks:
+        module = build(network, features, 0).eval()
+        with users_code(f"Scoring with {network.class_name}"), FlopCounterMode(display=False) as counter:
+            module(torch.randn(PROBE_ROWS, features))
+        counted = counter.get_total_flops() / (2 * PROBE_ROWS)
+        products.append(max(counted, sum(each.numel() for each in module.parameters())))
+    return products

@@ -1,6 +1,6 @@
-"""Train copies of one small module at several points at once, through `torch.func.vmap`."""
+"""Train copies of one small module at several points and seeds at once, through `torch.func.vmap`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
@@ -13,6 +13,7 @@ from npopt.training.autograd.single import adam_in_one_cycle
 from npopt.training.loss import Loss
 from npopt.training.schedule import CURVE_POINTS
 from npopt.training.trainer import trainer_on
+from npopt.training.transfers import fetch
 
 
 class Ensemble(pl.LightningModule):
@@ -25,9 +26,13 @@ class Ensemble(pl.LightningModule):
     rates: Tensor
     offsets: Tensor
 
-    def __init__(self, module: nn.Module, batches: Batches, offsets: Sequence[float], device: str) -> None:
+    def __init__(self, modules: Sequence[nn.Module], batches: Batches, offsets: Sequence[float]) -> None:
+        """Each module starts one member for each point of the batches. The members are by module, then by point."""
         super().__init__()
-        settings, points = batches.settings, batches.points
+        settings, points, device = batches.settings, [*batches.points] * len(modules), batches.device
+        vectors = [nn.utils.parameters_to_vector(p for p in each.parameters() if p.requires_grad) for each in modules]
+        starts = torch.stack(vectors).detach().repeat_interleave(len(batches.points), dim=0).to(device)
+        module = modules[0]
         # In a tuple, or its own parameters would be trained too.
         self._template, self._steps = (module.to(device),), settings.training.steps
         self._loss = Loss(settings, points, device)
@@ -35,8 +40,8 @@ class Ensemble(pl.LightningModule):
         self._shapes = {name: value.shape for name, value in trained.items()}
         rates = [point.learning_rate or settings.training.learning_rate for point in points]
         self.register_buffer("rates", torch.tensor(rates, device=device)[:, None])
-        self.register_buffer("offsets", torch.tensor(offsets, device=device)[:, None])
-        self.values = nn.Parameter(nn.utils.parameters_to_vector(trained.values()).detach() / self.rates)
+        self.register_buffer("offsets", torch.tensor([*offsets] * len(modules), device=device)[:, None])
+        self.values = nn.Parameter(starts / self.rates)
         self._running = {name: torch.stack([value] * len(points)) for name, value in module.named_buffers()}
         self.losses: list[Tensor] = []
 
@@ -63,13 +68,18 @@ class Ensemble(pl.LightningModule):
         return adam_in_one_cycle([self.values], 1.0, self._steps)
 
 
+def _side_by_side(by_seed: Sequence[Batches]) -> Iterator[tuple[Tensor, ...]]:
+    for chunks in zip(*(batches.chunks() for batches in by_seed), strict=True):
+        parts = chunks[0] if len(chunks) == 1 else [torch.cat(each, dim=1) for each in zip(*chunks, strict=True)]
+        yield from zip(*parts, strict=True)
+
+
 def fit_together(
-    module: nn.Module, batches: Batches, offsets: Sequence[float], device: str
-) -> list[tuple[dict[str, Tensor], tuple[float, ...]]]:
-    """Each point's parameters and buffers, and its loss curve."""
-    ensemble = Ensemble(module, batches, offsets, device)
-    trainer_on(device, max_epochs=1, barebones=True).fit(ensemble, iter(batches))
+    modules: Sequence[nn.Module], by_seed: Sequence[Batches], offsets: Sequence[float]
+) -> tuple[dict[str, Tensor], list[tuple[float, ...]]]:
+    """Train each seed's module at every point. Returns the members' parameters and buffers, and their loss curves."""
+    ensemble = Ensemble(modules, by_seed[0], offsets)
+    trainer_on(by_seed[0].device, max_epochs=1, barebones=True).fit(ensemble, _side_by_side(by_seed))
     epochs = torch.stack(ensemble.losses).split(-(-len(ensemble.losses) // CURVE_POINTS))
-    curves = torch.stack([epoch.mean(dim=0) for epoch in epochs], dim=1).tolist()
-    tensors = ensemble.cpu().tensors()
-    return [({name: value[at].detach() for name, value in tensors.items()}, tuple(c)) for at, c in enumerate(curves)]
+    curves = fetch(torch.stack([epoch.mean(dim=0) for epoch in epochs], dim=1)).tolist()
+    return {name: value.detach().cpu() for name, value in ensemble.cpu().tensors().items()}, list(map(tuple, curves))

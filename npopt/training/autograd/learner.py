@@ -21,7 +21,7 @@ from npopt.training.autograd.ensemble import fit_together
 from npopt.training.autograd.single import defines, fit_alone
 from npopt.training.learner import Learner, seed_by_seed
 from npopt.training.loss import prior_score
-from npopt.training.network import NonFiniteOutputError, Trained
+from npopt.training.network import Trained, finite
 
 if TYPE_CHECKING:
     import onnx
@@ -56,7 +56,7 @@ class ModuleLearner(Learner):
         except InputError as refusal:
             # The corners of the space were built before the study began, so this is one unlucky set of options.
             return [Trained(point, {}, fault=str(refusal).partition("\n")[0]) for point in points]
-        batches = Batches(self.settings, scenario, points, seed)
+        batches = Batches(self.settings, scenario, points, seed, device=device)
         # A loss of the user's own sees the module's scores as they are.
         offsets = [0.0 if defines(module, "training_step") else prior_score(self.settings, p) for p in points]
 
@@ -69,9 +69,9 @@ class ModuleLearner(Learner):
             return [snapshot(0, fit_alone(module, batches, offsets[0], self.hooks, device))]
         trained = []
         with users_code(f"Training {type(module).__name__}"):
-            members = fit_together(module, batches, offsets, device)
-        for at, (tensors, losses) in enumerate(members):
-            module.load_state_dict(tensors, strict=False)
+            tensors, curves = fit_together([module], [batches], offsets)
+        for at, losses in enumerate(curves):
+            module.load_state_dict({name: value[at] for name, value in tensors.items()}, strict=False)
             trained.append(snapshot(at, losses))
         return trained
 
@@ -93,9 +93,7 @@ class ModuleLearner(Learner):
             rows = torch.as_tensor(z, dtype=torch.float32, device=device)
             with users_code(f"Scoring with {name}"):
                 scores = torch.cat([module(rows[piece]) for piece in chunks(len(z), VALUES_PER_FEATURE * z.shape[1])])
-            if not scores.isfinite().all():
-                raise NonFiniteOutputError
-            return np.asarray(scores.cpu().numpy())
+            return finite(scores.cpu().numpy())
 
         return score
 

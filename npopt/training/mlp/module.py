@@ -1,5 +1,8 @@
 """A trained network as an ordinary torch module."""
 
+from collections.abc import Iterable
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -35,7 +38,8 @@ def as_module(weights: Weights) -> nn.Sequential:
     return module.append(nn.Flatten(0)).eval()
 
 
-def layers_of(module: nn.Sequential) -> list[Array]:
-    """The reverse of `as_module`."""
-    linears = (part for part in module if isinstance(part, nn.Linear))
-    return [torch.cat([part.weight.T, part.bias[None]]).detach().cpu().numpy() for part in linears]
+def layers_of(parameters: Iterable[Tensor]) -> list[Array]:
+    """The reverse of `as_module`, from its parameters in order. Any leading axes are kept."""
+    arrays = [each.detach().cpu().numpy() for each in parameters]
+    pairs = zip(arrays[::2], arrays[1::2], strict=True)
+    return [np.concatenate([weight.swapaxes(-1, -2), bias[..., None, :]], axis=-2) for weight, bias in pairs]
