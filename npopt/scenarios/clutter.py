@@ -13,12 +13,15 @@ from npopt.core.arrays import Array, chunks
 from npopt.core.seeds import normals
 from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import EnergyDetector
+from npopt.scenarios.doppler_sum import DopplerSum
 from npopt.scenarios.lookup import Lookup
 from npopt.scenarios.statistics import Statistic, doppler_steering
 from npopt.settings.scenario import ClutterSettings
 
 # The textures too weak to lift the clutter above the noise are summed by a Gauss rule of this many nodes.
 WEAK_NODES = 4
+# The more rows are sorted together, the more alike are those that share their textures.
+SORTED_PIECES = 8
 
 
 def _log_sum_exp(terms: Array) -> Array:
@@ -117,6 +120,10 @@ class Clutter(AdditiveScenario):
 
     def log_density(self, z: Array, snr: float) -> Array:
         gains = (snr * self._steering_powers @ self._precisions.T)[..., None]
+        if snr and min(gains.shape[:2]) > 1:
+            pruned = DopplerSum(self._filters, self._precisions, self._log_constants, gains[..., 0], snr)
+            pieces = chunks(len(z), -(-len(self._precisions) // SORTED_PIECES))
+            return np.concatenate([pruned.log_density(self._rotated(z[piece])) for piece in pieces])
         scales, constants = snr / (1 + gains), -np.log1p(gains) - math.log(len(gains))
         densities = []
         for piece in chunks(len(z), 2 * (gains.size if snr else len(self._precisions))):

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import optimize
@@ -66,6 +67,12 @@ def grid_db(settings: Settings, test_snr_db: float) -> list[float]:
     return [test_snr_db + GRID_STEP_DB * step for step in range(first, last + 1)]
 
 
+@lru_cache(maxsize=1)
+def _bench(scenario: Scenario, pfa: float, snr_db: float, samples: int, precision: float, seed: int) -> Bench:
+    """Weighting the samples costs as much as a row of the table, so a worker's jobs share them."""
+    return Bench(scenario, pfa, snr_db, samples, precision, seed).keep_samples()
+
+
 def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list[TheoryRow]:
     """Rows at the given SNRs. They all start from the same samples, which keeps the curves smooth."""
     settings, test_snr_db, snrs_db = job
@@ -74,8 +81,7 @@ def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list
     if isinstance(scenario, Empirical):
         # A model's P_D is never used, and its misfit outweighs any error in its objective.
         scenario, sizes = scenario.model, (measuring.samples // 2, MODEL_PRECISION)
-    bench = Bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
-    bench.keep_samples()
+    bench = _bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
     rows = []
     for at, snr_db in enumerate(snrs_db):
         with nth_part(at, len(snrs_db)):
