@@ -20,8 +20,6 @@ from npopt.settings.scenario import ClutterSettings
 
 # The textures too weak to lift the clutter above the noise are summed by a Gauss rule of this many nodes.
 WEAK_NODES = 4
-# The more rows are sorted together, the more alike are those that share their textures.
-SORTED_PIECES = 8
 
 
 def _log_sum_exp(terms: Array) -> Array:
@@ -122,7 +120,7 @@ class Clutter(AdditiveScenario):
         gains = (snr * self._steering_powers @ self._precisions.T)[..., None]
         if snr and min(gains.shape[:2]) > 1:
             pruned = DopplerSum(self._filters, self._precisions, self._log_constants, gains[..., 0], snr)
-            pieces = chunks(len(z), -(-len(self._precisions) // SORTED_PIECES))
+            pieces = chunks(len(z), len(self._precisions))
             return np.concatenate([pruned.log_density(self._rotated(z[piece])) for piece in pieces])
         scales, constants = snr / (1 + gains), -np.log1p(gains) - math.log(len(gains))
         densities = []
