@@ -15,7 +15,7 @@ from npopt.measurement.samplers.base import TRUSTED_ERROR, Exceedances, Inquiry
 from npopt.measurement.samplers.escalation import escalate
 from npopt.measurement.samplers.mixture import Mixture
 from npopt.measurement.samplers.stratified import outliers
-from npopt.measurement.samplers.subset import POPULATION_VALUES, simulate
+from npopt.measurement.samplers.subset import POPULATION_VALUES, levels, simulate
 from npopt.measurement.samplers.walk import Walk, walk_for
 from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.base import Scenario, linear
@@ -98,6 +98,11 @@ class Bench:
             self._kept = list(self._h0(self.rows)), list(self._h1())
         return self
 
+    @property
+    def kept_pieces(self) -> list[Array]:
+        """The arrays that every scorer will be given."""
+        return [*(z for z, _ in self._kept[0]), *self._kept[1]] if self._kept else []
+
     def _h0(self, rows: int) -> Iterable[tuple[Array, Array]]:
         if self._kept and rows == self.rows:
             return self._kept[0]
@@ -115,10 +120,18 @@ class Bench:
     def h1_scores(self, score: Scorer) -> Array:
         return ascending_scores(score, self._h1())
 
+    @property
+    def _scouts(self) -> int:
+        return min(max(self.rows // 100, FEWEST_EXCEEDANCES), self.population)
+
+    @property
+    def least_rows(self) -> int:
+        """About how many are scored for a scorer that needs no more than the first samples."""
+        return self.rows + self._h1_rows + self._scouts * levels(self.pfa) * len(self.walk.steps)
+
     def exceedances(self, score: Scorer) -> Exceedances:
         """From a small run of subset simulation, which scores about as many rows as the first sample has."""
-        count = min(max(self.rows // 100, FEWEST_EXCEEDANCES), self.population)
-        return simulate(score, self.walk, self.pfa, count, generator(self.seed, "scouts"))[1]
+        return simulate(score, self.walk, self.pfa, self._scouts, generator(self.seed, "scouts"))[1]
 
     @cached_property
     def outliers(self) -> tuple[Array, Array, Array] | None:

@@ -1,13 +1,16 @@
 """Equations 15 to 19 for any scenario: measure its likelihood ratio as one would measure any detector."""
 
+import itertools
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import optimize
 
 from npopt.core.intervals import Z95, Estimate, log_normal
 from npopt.core.seeds import derive, generator
+from npopt.core.shares import nth_part, report
 from npopt.measurement.bench import Bench, ascending_scores, h1_pieces, optimal_scorer
 from npopt.measurement.roc import NullScores
 from npopt.scenarios import build_scenario
@@ -26,6 +29,8 @@ SAMPLES_FACTOR = 6
 WINDOW = 0.7
 ATOM_SHARE = 0.01
 MODEL_PRECISION = 0.05
+# Bisection would take this many tries to narrow the range of SNRs to 0.005 dB, and Brent's method takes about as many.
+USUAL_TRIES = 16
 
 
 def _cost(scenario: Scenario) -> int:
@@ -40,7 +45,10 @@ def find_test_snr_db(settings: Settings, _device: str) -> float | None:
         return point.snr_db
     wanted, rows = point.pd, settings.measurement.samples // _cost(scenario)
 
+    tries = itertools.count()
+
     def excess_pd(snr_db: float) -> float:
+        report(min(next(tries), USUAL_TRIES - 1) / USUAL_TRIES)
         pieces = h1_pieces(scenario, snr_db, rows, generator(settings.seed, "test snr"))
         descending = ascending_scores(optimal_scorer(scenario, snr_db), pieces)[::-1]
         log_pfas = np.logaddexp.accumulate(-descending) - math.log(rows)
@@ -59,6 +67,12 @@ def grid_db(settings: Settings, test_snr_db: float) -> list[float]:
     return [test_snr_db + GRID_STEP_DB * step for step in range(first, last + 1)]
 
 
+@lru_cache(maxsize=1)
+def _bench(scenario: Scenario, pfa: float, snr_db: float, samples: int, precision: float, seed: int) -> Bench:
+    """Weighting the samples costs as much as a row of the table, so a worker's jobs share them."""
+    return Bench(scenario, pfa, snr_db, samples, precision, seed).keep_samples()
+
+
 def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list[TheoryRow]:
     """Rows at the given SNRs. They all start from the same samples, which keeps the curves smooth."""
     settings, test_snr_db, snrs_db = job
@@ -67,9 +81,12 @@ def tabulate(job: tuple[Settings, float, Sequence[float]], _device: str) -> list
     if isinstance(scenario, Empirical):
         # A model's P_D is never used, and its misfit outweighs any error in its objective.
         scenario, sizes = scenario.model, (measuring.samples // 2, MODEL_PRECISION)
-    bench = Bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
-    bench.keep_samples()
-    return [_row(bench, scenario, snr_db, min(measuring.samples, sizes[0] // 2) // 4) for snr_db in snrs_db]
+    bench = _bench(scenario, settings.operating_point.pfa, test_snr_db, *sizes, derive(settings.seed, "theory"))
+    rows = []
+    for at, snr_db in enumerate(snrs_db):
+        with nth_part(at, len(snrs_db)):
+            rows.append(_row(bench, scenario, snr_db, min(measuring.samples, sizes[0] // 2) // 4))
+    return rows
 
 
 def _row(bench: Bench, scenario: Scenario, snr_db: float, h1_rows: int) -> TheoryRow:

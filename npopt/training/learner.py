@@ -1,9 +1,11 @@
 """What npopt needs from a kind of network. Nothing above this layer knows what the network is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from npopt.core.shares import nth_part
+from npopt.measurement.lockstep import BulkScorer
 from npopt.measurement.roc import Scorer
 from npopt.scenarios import build_scenario
 from npopt.scenarios.base import Scenario
@@ -33,6 +35,10 @@ class Learner(ABC):
     def scorer(self, network: Trained, device: str = "cpu") -> Scorer:
         """It raises NonFiniteOutputError rather than return such a score."""
 
+    def bulk_scorer(self, networks: Sequence[Trained], device: str) -> BulkScorer | None:
+        """For networks that trained together, if they score faster so. Its scores may be anything, even NaN."""
+        return None
+
     @abstractmethod
     def module(self, network: Trained) -> "torch.nn.Module":
         """In eval mode. Making it leaves the caller's random state alone."""
@@ -40,6 +46,15 @@ class Learner(ABC):
     @abstractmethod
     def graph(self, network: Trained) -> "onnx.ModelProto":
         """With one input and one output, for any number of rows. It starts after the scenario's front end."""
+
+
+def seed_by_seed(train: Callable[[int], list[Trained]], seeds: Sequence[int]) -> list[list[Trained]]:
+    """By point and then by seed, from a function that trains every point on one seed."""
+    by_seed = []
+    for at, seed in enumerate(seeds):
+        with nth_part(at, len(seeds)):
+            by_seed.append(train(seed))
+    return [list(row) for row in zip(*by_seed, strict=True)]
 
 
 def learner_for(settings: Settings, hooks: Hooks | None = None) -> Learner:
