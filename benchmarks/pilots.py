@@ -48,7 +48,7 @@ def compared(seed, workers):
 
 
 if __name__ == "__main__":
-    with closing(LocalWorkers("cpu", None, most_useful=16)) as pool:
+    with closing(LocalWorkers("cpu", None, most_useful=16, trains=True, needs_kernel=True)) as pool:
         rows = [compared(seed, pool) for seed in SEEDS]
     print("| | Median over the seeds | Range |\n|---|---|---|")
     for name in rows[0]:

@@ -40,7 +40,7 @@ def search(seed, sampler, workers):
 
 if __name__ == "__main__":
     print("| Sampler | Best ΔP_D | Area under the front | Seconds |\n|---|---|---|---|")
-    with closing(LocalWorkers("cpu", None, most_useful=4)) as pool:
+    with closing(LocalWorkers("cpu", None, most_useful=4, trains=True, needs_kernel=True)) as pool:
         pool.hardware  # noqa: B018 (starts the workers before the clock)
         for name in SAMPLERS:
             best, area, seconds = map(median, zip(*(search(s, name, pool) for s in SEEDS), strict=True))

@@ -54,7 +54,7 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
     changed = [key for key in {**old, **new} if old.get(key) != new.get(key)]
     return "".join(
         f"\n  {key}: was {shown(old.get(key))}, now {shown(new.get(key))}"
-        + (f" (pass {ARGUMENTS[key]} to npopt.run again)" if key in ARGUMENTS and not new.get(key) else "")
+        + (f" (pass {ARGUMENTS[key]} to run_study again)" if key in ARGUMENTS and not new.get(key) else "")
         for key in changed
     )
 
