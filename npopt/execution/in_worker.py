@@ -1,12 +1,14 @@
 """What runs inside a worker, local or on Ray."""
 
 import platform
+import threading
 from functools import cache
 from importlib.metadata import version
 from typing import Any
 
 import psutil
 import torch
+from tqdm import tqdm
 
 from npopt.execution.processes import call, lasting_objects, silence
 from npopt.execution.workers import Hardware
@@ -32,6 +34,8 @@ def preload(trains: bool, needs_kernel: bool) -> None:
 def _prepare() -> None:
     silence()
     torch.set_num_threads(1)
+    # Its own lock is a named semaphore, which a killed worker would leave behind, with a warning.
+    tqdm.set_lock(threading.RLock())
     # Saturated units make denormal gradients, which are many times slower to multiply.
     torch.set_flush_denormal(True)
 

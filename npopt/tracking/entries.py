@@ -18,7 +18,7 @@ from npopt.trials.results import Round, Trial
 PARENT, NAME, COLOUR = "mlflow.parentRunId", "mlflow.runName", "mlflow.runColor"
 TRIAL, VERDICT, ABOUT, ORDER = "npopt.trial", "npopt.verdict", "npopt.about", "npopt.order"
 # The table's columns. They are metrics since MLflow sorts parameters as text, and rounded since it shows every digit.
-SHOWN_MEASURED, SHOWN_ANALYTIC, CELL = "ΔP_D", "log_sens", "cell"
+SHOWN_MEASURED, SHOWN_ANALYTIC, SHOWN_PILOT, CELL = "ΔP_D", "log_sens", "pilot_ΔP_D", "cell"
 # The kinds of row, from the top of the table.
 SWEEP_ROW, STUDY_ROW, PICK_ROW, WINNER_ROW, TRIAL_ROW = range(5)
 TRIAL_COLOUR = "#B0B0B0"
@@ -66,14 +66,16 @@ def study_entry(cell: CellRecord) -> Entry:
     return entry
 
 
-def trial_row(trial: Trial, won: bool = False) -> dict[str, str]:
+def trial_row(cell: CellRecord, trial: Trial, won: bool = False) -> dict[str, str]:
     """The tags that say how a trial is listed: by its ΔP_D, after the one that won."""
     loss_ppm = round(1e6 * (1 + (trial.first_delta_pd if trial.is_pruned else trial.delta_pd).value))
     stage = "stopped after its pilot" if trial.is_pruned else "not confirmed"
+    about = "The pick, on the search's seeds" if won else f"Search, {trial.origin}; {stage}"
+    is_search = not cell.settings.is_one_point
     return {
-        NAME: f"trial {trial.number}{' in search' * won}",
+        NAME: f"trial {trial.number}{' in search' * (won and is_search)}",
         ORDER: order(WINNER_ROW if won else TRIAL_ROW, 2 * trial.failed + trial.is_pruned, loss_ppm),
-        ABOUT: "The pick, on the search's seeds" if won else f"Search, {trial.origin}; {stage}",
+        ABOUT: about if is_search else "A first run, on other seeds",
     }
 
 
@@ -86,7 +88,7 @@ def trial_entry(cell: CellRecord, stored: Round, trial: Trial) -> Entry:
         metrics["sensitivity"] = 10 ** min(trial.log10_sensitivity, 308)
         # Wider targets lower the objective without limit; this product shows what is left.
         metrics["log10_sensitivity_times_span"] = trial.log10_sensitivity + math.log10(trial.point.span)
-    tags = trial_row(trial) | {
+    tags = trial_row(cell, trial) | {
         COLOUR: TRIAL_COLOUR,
         "npopt.origin": trial.origin,
         "npopt.seeds": " ".join(str(network.seed) for network in trial.networks or trial.pilots),
@@ -141,6 +143,8 @@ def _columns(cell: CellRecord, subject: Trial | Pick) -> dict[str, float]:
     columns = {legal_key(name): _rounded(value) for name, value in parameters.items() if type(value) in (int, float)}
     if not (isinstance(subject, Trial) and subject.is_pruned):
         columns[SHOWN_MEASURED] = round(subject.delta_pd.value, 4)
+    if isinstance(subject, Trial) and subject.pilots:
+        columns[SHOWN_PILOT] = round(subject.first_delta_pd.value, 4)
     if subject.log10_sensitivity is not None:
         columns[SHOWN_ANALYTIC] = round(subject.log10_sensitivity, 2)
     return columns | _cell_column(cell)

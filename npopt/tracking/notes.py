@@ -99,7 +99,7 @@ def cell_note(state: CellState) -> str:
         return _paragraphs(page.first_line(_VERDICTS["failed"], "", ""), plain(result.headline))
     elif result.settings.is_one_point:
         return _paragraphs(
-            page.first_line(_VERDICTS["trained"], f"ΔP_D {result.measured_pick.delta_pd:.3f}", ""),
+            page.first_line(_VERDICTS["trained"], f"ΔP_D {result.measured_pick.delta_pd:.3f} at {_point(result)}", ""),
             plain(result.headline),
         )
     else:

@@ -23,7 +23,7 @@ def sync_picks(experiment: Experiment, parent_id: str, cell: CellRecord, result:
         holders = {int(run.data.tags[TRIAL]) for run in tagged if TRIAL in run.data.tags}
         for number in holders | numbers if key == PICK else holders ^ numbers:
             for run in experiment.find({TRIAL: str(number), PARENT: parent_id}, ViewType.ACTIVE_ONLY):
-                listing = entries.trial_row(trials[number], number in winners) if number < len(trials) else {}
+                listing = entries.trial_row(cell, trials[number], number in winners) if number < len(trials) else {}
                 experiment.log(run.info.run_id, Entry(tags=listing | {key: value}))
                 if number not in numbers:
                     experiment.client.delete_tag(run.info.run_id, key)

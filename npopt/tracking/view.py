@@ -7,7 +7,7 @@ from typing import Any
 from npopt.store.cell import CellRecord
 from npopt.store.record import Record
 from npopt.tracking.destination import VIEW_NAME
-from npopt.tracking.entries import ABOUT, CELL, ORDER, SHOWN_ANALYTIC, SHOWN_MEASURED, VERDICT, legal_key
+from npopt.tracking.entries import ABOUT, CELL, ORDER, SHOWN_ANALYTIC, SHOWN_MEASURED, SHOWN_PILOT, VERDICT, legal_key
 
 # MLflow cannot hide these two. The first is narrowed to its status icon, and the second goes last.
 CREATED, DURATION = "runDateAndNestInfo", "duration"
@@ -38,6 +38,7 @@ def _view(cells: Sequence[CellRecord]) -> dict[str, Any]:
     worded = {name for name, value in choices if type(value) not in (int, float)}
     columns = [("metrics", CELL)] * is_sweep + [("metrics", SHOWN_MEASURED), ("metrics", SHOWN_ANALYTIC)]
     columns += [("params" if name in worded else "metrics", legal_key(name)) for name in searched]
+    columns += [("metrics", SHOWN_PILOT)] * any(cell.settings.search.pilot for cell in cells)
     widths = {f"{kind}.`{name}`": max(NUMBER_PX, PADDING_PX + LETTER_PX * len(name)) for kind, name in columns}
     widths |= {f"metrics.`{CELL}`": PADDING_PX + LETTER_PX * len(CELL)} if is_sweep else {}
     # A cell's run is named by its settings, which get whatever room the numbers leave.

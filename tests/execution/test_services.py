@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import json
 import os
 import secrets
 import shutil
@@ -12,6 +13,7 @@ import tempfile
 import urllib.request
 from pathlib import Path
 
+import numpy as np
 import optuna
 import psutil
 import pytest
@@ -210,3 +212,21 @@ def test_a_local_ray_runs_a_users_class_and_listens_on_loopback_only(empty):
     assert hosts and hosts <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     wait_until(lambda: not survivors(empty), 30)
     assert npopt_json(empty, "reproduce", "tiny", "--trial", 1, "--json")["comparisons"][0]["difference"] == 0
+
+
+@pytest.mark.slow
+def test_ray_trains_a_users_network_on_recorded_noise_as_local_workers_do(empty):
+    need(importlib.util.find_spec("ray"), "Ray")
+    shutil.copy(Path(__file__).parents[2] / "examples" / "cnn.py", empty)
+    np.save(empty / "noise.npy", np.random.default_rng(0).standard_t(5, 300_000))
+    own = "scenario.kind=recorded", "scenario.noise=noise.npy", "network.class=cnn.py:Cnn", "network.output=bounded"
+    settings = (*own, "space.tsnr_db=6", "operating_point.pfa=0.01", "training.steps=100", "confirmation.seeds=6")
+    (empty / "own.toml").write_text("")
+    train = "train", "own.toml", "--json", *(word for setting in settings for word in ("--set", setting))
+    found = []
+    for where in (("--ray", "local"), ("--set", "name=local")):
+        process = start(empty, *train, *where)
+        out, err = process.communicate(timeout=400)
+        assert process.returncode == 0 and "semaphore" not in err, err
+        found.append(json.loads(out)["delta_pd"])
+    assert found[0] == found[1]

@@ -77,7 +77,9 @@ SMALL = {"search.trials": 40, "search.space_filling": 5, "search.round_size": 8}
 TSNR_ONLY = {"space.p_h1": 0.5, "space.t_h0": 0, "space.t_h1": 1}
 
 
-@pytest.mark.parametrize("sampler", ["tpe", "nsga2", "random", "grid", cma_like], ids=str)
+@pytest.mark.parametrize(
+    "sampler", ["tpe", "nsga2", "random", "grid", cma_like], ids=lambda each: getattr(each, "__name__", each)
+)
 def test_every_sampler_resumes_as_if_unbroken(sampler):
     overrides, factory = (SMALL | {"search.sampler": sampler}, None) if isinstance(sampler, str) else (SMALL, sampler)
     whole = searched(overrides, factory=factory)
