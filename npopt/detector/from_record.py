@@ -24,7 +24,7 @@ def store_pick_detectors(cells: Sequence[CellRecord], results: Sequence[StudyRes
             cell.save_network("pick", network.state)
         if not cell.detector.is_intact():
             wanted.append(cell)
-            jobs.append((working_problem(cell), network))
+            jobs.append((working_problem(cell, workers), network))
     for position, made in workers.each(MAKE_DETECTOR, jobs) if jobs else ():
         cell = wanted[position]
         if isinstance(made, NpoptError):
@@ -50,7 +50,7 @@ def detector_content(cell: CellRecord, number: int | None, classical: str | None
         return stored[0].read_bytes()
     else:
         network = result.pick_network(workers)
-    (made,) = workers.map(MAKE_DETECTOR, [(working_problem(cell), network)])
+    (made,) = workers.map(MAKE_DETECTOR, [(working_problem(cell, workers), network)])
     if isinstance(made, NpoptError):
         raise made
     return bytes(made)

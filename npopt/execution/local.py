@@ -19,6 +19,8 @@ WORKER_BYTES = 600_000_000
 
 
 class LocalWorkers(Workers):
+    sees_files = True
+
     def __init__(
         self,
         device: str,

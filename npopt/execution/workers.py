@@ -29,6 +29,9 @@ class Hardware(NamedTuple):
 class Workers(ABC):
     """Nothing starts until the first use, so a finished study pays nothing for them."""
 
+    sees_files = False
+    """Whether a worker can open what the driver can."""
+
     def __init__(self, device: str, gains: Gains | None) -> None:
         self._device, self._gains = device, gains
         self._followed: str | None = None

@@ -110,7 +110,7 @@ class Count:
         excess: Callable[[float], float] = cache(
             lambda snr_db: float(threshold.decisions(self._h1(snr_db)).mean()) - pd
         )
-        near_db = [] if self._cannot_fade else self.bench.snr_db + NEAR_RUNGS_DB
+        near_db = np.empty(0) if self._cannot_fade else self.bench.snr_db + NEAR_RUNGS_DB
         rungs_db = np.union1d(np.arange(SNR_RANGE_DB[0], SNR_RANGE_DB[1] + 1, 10), near_db).tolist()
         if not (rung := next((at for at, snr_db in enumerate(rungs_db) if excess(snr_db) > 0), 0)):
             return None

@@ -9,7 +9,8 @@ from npopt.execution.workers import Workers
 from npopt.recordings.bursts import scan
 from npopt.scenarios import build_scenario
 from npopt.scenarios.recorded import Recorded
-from npopt.scenarios.recorded_files import opened, with_checksums
+from npopt.scenarios.recorded_files import Excerpt, opened, with_checksums
+from npopt.settings.scenario import RecordedSettings
 from npopt.settings.study import Cell, Settings, Study
 from npopt.theory.noise_facts import FileFacts, NoiseFacts
 
@@ -30,13 +31,21 @@ def fingerprinted(study: Study) -> Study:
     return Study(cells=tuple(Cell(swept=cell.swept, settings=marked(cell.settings)) for cell in study.cells))
 
 
-def with_noise(settings: Settings) -> Settings:
-    """With the excerpt of its recordings inside, so that workers need no file."""
+def with_noise(settings: Settings, workers: Workers) -> Settings:
+    """With the excerpt of its recordings inside, for workers that cannot read them. A changed one is refused."""
     if settings.scenario.kind != "recorded":
         return settings
-    scenario = build_scenario(with_checksums(settings.scenario))
+    checked = with_checksums(settings.scenario)
+    # Sent with every job, the excerpt is held several times over.
+    return settings.model_copy(
+        update={"scenario": checked if workers.sees_files else checked.carrying(_excerpt(checked))}
+    )
+
+
+def _excerpt(settings: RecordedSettings) -> Excerpt:
+    scenario = build_scenario(settings)
     assert isinstance(scenario, Recorded)
-    return settings.model_copy(update={"scenario": settings.scenario.carrying(scenario.excerpt)})
+    return scenario.excerpt
 
 
 def survey_noise(
@@ -54,7 +63,7 @@ def survey_noise(
 def _files(settings: Settings) -> tuple[FileFacts, ...]:
     if (scenario := settings.scenario).kind != "recorded":
         return ()
-    found, excerpt = [], scenario.excerpt
+    found, excerpt = [], _excerpt(scenario)
     with opened(scenario) as recordings:
         for name, recording in zip(scenario.shown()["noise"], recordings, strict=False):
             powers, bursts = scan(recording, excerpt.offset, scenario.exclude_annotated)

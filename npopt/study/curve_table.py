@@ -33,7 +33,7 @@ def curve_rows(
     progress: Progress,
 ) -> list[dict[str, Any]]:
     """Giving one grid alone leaves out the other curve."""
-    problem = working_problem(cell)
+    problem = working_problem(cell, workers)
     lowest = problem.noise.lowest_pfa if problem.noise else 1e-12
     if pfas is None and snrs_db is None:
         rarest = max(

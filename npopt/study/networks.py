@@ -26,7 +26,7 @@ def kept_outcomes(confirmation: Confirmation) -> dict[Kept, tuple[Candidate, Out
 def _retrained(
     cell: CellRecord, group: list[Trial] | list[Candidate], at: int, stored: Outcome, workers: Workers
 ) -> Trained:
-    train = Dispatcher(working_problem(cell), workers, lambda _: None)
+    train = Dispatcher(working_problem(cell, workers), workers, lambda _: None)
     seeds = [network.seed for network in group[at].networks]
     (again,) = train.one_of([item.point for item in group], at, seeds, keep=True, only_seed=stored.seed)
     callbacks = cell.settings.training.callbacks

@@ -68,9 +68,9 @@ def load_problem(cell: CellRecord) -> Problem:
     raise DamagedError(cell.theory_path, "is missing")
 
 
-def working_problem(cell: CellRecord) -> Problem:
-    """The same, for training and measuring. It holds any recorded noise, which must be as it was."""
-    return replace(load_problem(cell), settings=with_noise(cell.settings))
+def working_problem(cell: CellRecord, workers: Workers) -> Problem:
+    """The same, for training and measuring. Any recorded noise must be as it was."""
+    return replace(load_problem(cell), settings=with_noise(cell.settings, workers))
 
 
 def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Problem:
@@ -80,7 +80,7 @@ def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Pro
         if noise := load_problem(cell).noise:
             for caution in noise.cautions():
                 progress.warn(caution)
-    return working_problem(cell)
+    return working_problem(cell, workers)
 
 
 def _as_stage(progress: Progress, doing: str, label: str, sizes: Sequence[int]) -> News:
@@ -108,7 +108,7 @@ def find_optimum(settings: Settings, workers: Workers, progress: Progress, label
     if form := scenario.closed_form(point.pfa):
         return table(test_snr_db=ExactOptimum(form).test_snr_db(point), closed_form=form)
     if isinstance(scenario, Empirical):
-        settings = with_noise(settings)
+        settings = with_noise(settings, workers)
         test_snr_db, name, noise = survey_noise(settings, list(scenario.classical_detectors), workers, progress)
         table = partial(table, classical_name=name, noise=noise)
     else:

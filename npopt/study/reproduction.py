@@ -45,7 +45,7 @@ def reproduce(
     items = [item for _, groups in plans for _, group in groups for _, item in group]
     progress.plan(sum(len(item.networks) + len(_stored(item, pilot=True)) for item in items))
     for cell, groups in plans:
-        problem = replace(working_problem(cell), hooks=hooks)
+        problem = replace(working_problem(cell, workers), hooks=hooks)
         train = Dispatcher(problem, workers, progress.advance)
         progress.stage("Retraining", cell.label)
         for then, group in groups:

@@ -150,7 +150,7 @@ class StudyResult:
 
         with self._workers(1) as workers:
             network = self.pick_network(workers) if trial is None else trial_network(self.cell, trial, workers)
-        settings = with_noise(self.settings)
+        settings = with_noise(self.settings, workers)
         module = learner_for(settings).module(network)
         if settings.scenario.kind != "recorded":
             return module

@@ -20,7 +20,6 @@ from npopt.scenarios import build_scenario
 from npopt.scenarios.recorded_files import with_checksums
 from npopt.settings.reading import load_study
 from npopt.settings.space import Point
-from npopt.study.counted_noise import with_noise
 from npopt.study.preparation import exact_problem, find_optimum, from_table
 from npopt.training.autograd import device_draws
 from npopt.training.draws import Source
@@ -149,7 +148,7 @@ def test_recorded_noise_is_counted_there_as_by_the_kernel(tmp_path):
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).normal(size=(100_000, 2)) @ [1, 1j])
     settings = settings_of({"scenario.kind": "recorded", "scenario.noise": str(tmp_path / "noise.npy")})
     here = SimpleNamespace(map=lambda name, jobs, *_: [pkgutil.resolve_name(name)(job, "cpu") for job in jobs])
-    settings = with_noise(settings.model_copy(update={"scenario": with_checksums(settings.scenario)}))
+    settings = settings.model_copy(update={"scenario": with_checksums(settings.scenario)})
     job = StackJob(from_table(settings, find_optimum(settings, here, Progress())), POINTS[::20], (1,))
     for own, other in zip(flat(run_stack(job, DEVICE)), flat(run_stack(job, "cpu")), strict=True):
         assert own.delta_pd == pytest.approx(other.delta_pd, abs=2e-3) and not own.diverged
