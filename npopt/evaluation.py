@@ -10,7 +10,7 @@ from typing import Annotated, Any, overload
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from npopt.core.arrays import Array
 from npopt.core.errors import InputError
@@ -56,9 +56,13 @@ class Measurement:
     samplers: dict[str, int] = field(hash=False)
 
 
+def _as_list(given: object) -> object:
+    return given if isinstance(given, list) else [given]
+
+
 class _Request(Table):
     pfa: Pfa
-    snr_db: Annotated[tuple[Decibels, ...], Field(min_length=1, max_length=MOST_POINTS)]
+    snr_db: Annotated[tuple[Decibels, ...], BeforeValidator(_as_list), Field(min_length=1, max_length=MOST_POINTS)]
     seed: Seed
     samples: SampleCount
     precision: Precision
@@ -104,7 +108,7 @@ def evaluate(  # type: ignore[misc]
         >>> evaluate(lambda z: z.abs().sum(1), make_scenario("gaussian", n=16), pfa=1e-6, snr_db=6).pd_ci
     """
     given = np.asarray(snr_db, dtype=object)
-    table = {"pfa": pfa, "snr_db": given.ravel().tolist(), "seed": seed, "samples": samples, "precision": precision}
+    table = {"pfa": pfa, "snr_db": given.tolist(), "seed": seed, "samples": samples, "precision": precision}
     asked, scenario = validated(_Request, table), as_scenario(scenario)
     form = scenario.closed_form(asked.pfa)
 

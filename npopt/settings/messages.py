@@ -28,8 +28,14 @@ def validated(model: type[Model], table: Mapping[str, Any], *, options: bool = F
     try:
         return model.model_validate(dict(table))
     except ValidationError as refusal:
-        lines = [_explain(model, table, problem, options) for problem in refusal.errors()]
+        # A list whose items were all refused is also called too short.
+        problems = [each for each in refusal.errors() if each["type"] != "too_short" or not _had_enough(each)]
+        lines = [_explain(model, table, problem, options) for problem in problems]
         raise InputError("\n".join(list(dict.fromkeys(lines))[:20])) from None
+
+
+def _had_enough(problem: Mapping[str, Any]) -> bool:
+    return bool(len(problem["input"]) >= problem["ctx"]["min_length"])
 
 
 def shown(value: Any) -> str:

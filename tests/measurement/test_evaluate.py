@@ -128,7 +128,8 @@ def test_ties_are_randomised_to_meet_the_pfa(score, levels):
         (lambda z: None, {}, "not NoneType"),
         (lambda z: z, {}, "one real number a row"),
         (energy, {"pfa": 0}, "pfa = 0"),
-        (energy, {"snr_db": 99}, "snr_db = 99"),
+        (energy, {"snr_db": 99}, r"^snr_db = 99: use a value[^\n]*$"),
+        (energy, {"snr_db": []}, "at least 1 item"),
     ],
 )
 def test_bad_requests_are_explained(score, options, message):

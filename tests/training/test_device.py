@@ -148,6 +148,7 @@ def test_recorded_noise_is_counted_there_as_by_the_kernel(tmp_path):
     np.save(tmp_path / "noise.npy", np.random.default_rng(0).normal(size=(100_000, 2)) @ [1, 1j])
     settings = settings_of({"scenario.kind": "recorded", "scenario.noise": str(tmp_path / "noise.npy")})
     here = SimpleNamespace(map=lambda name, jobs, *_: [pkgutil.resolve_name(name)(job, "cpu") for job in jobs])
+    here.sees_files = True
     settings = settings.model_copy(update={"scenario": with_checksums(settings.scenario)})
     job = StackJob(from_table(settings, find_optimum(settings, here, Progress())), POINTS[::20], (1,))
     for own, other in zip(flat(run_stack(job, DEVICE)), flat(run_stack(job, "cpu")), strict=True):
