@@ -13,14 +13,18 @@ from npopt.core.seeds import generator
 from npopt.measurement.roc import Calibration, NullScores, Scorer, pooled
 from npopt.measurement.samplers.base import TRUSTED_ERROR, Exceedances, Inquiry
 from npopt.measurement.samplers.escalation import escalate
+from npopt.measurement.samplers.importance import MENDABLE_SHORTFALL, SPARE
 from npopt.measurement.samplers.mixture import Mixture
 from npopt.measurement.samplers.stratified import outliers
 from npopt.measurement.samplers.subset import POPULATION_VALUES, levels, simulate
-from npopt.measurement.samplers.walk import Walk, walk_for
+from npopt.measurement.samplers.tape import Tape
+from npopt.measurement.samplers.walk import LatentWalk, Walk, walk_for
 from npopt.measurement.samplers.white import white_noise
 from npopt.scenarios.base import Scenario, linear
 
 KEPT_VALUES = 30_000_000
+# As many as importance sampling asks for, short of its last resort.
+MOST_BATCHES = math.ceil(SPARE * MENDABLE_SHORTFALL)
 # The most random values that one method may draw for one scorer: about 15 s of a core.
 BUDGET_VALUES = 1_500_000_000
 BUDGET_ROWS = 20_000_000
@@ -79,6 +83,8 @@ class Bench:
         self.mixture = Mixture(scenario, pfa, float(linear(snr_db)))
         self.budget_rows = min(BUDGET_VALUES // scenario.features, BUDGET_ROWS)
         self.population = min(POPULATION_VALUES // scenario.features, POPULATION)
+        self._batches: dict[int, list[tuple[Array, Array]]] = {}
+        self._tapes: dict[str, Tape] = {}
         self._kept: tuple[list[tuple[Array, Array]], list[Array]] | None = None
 
     def on(self, scenario: Scenario) -> "Bench":
@@ -92,8 +98,15 @@ class Bench:
     def walk(self) -> Walk:
         return walk_for(self.scenario, generator(self.seed, "walk"))
 
+    def walk_of(self, purpose: str) -> Walk:
+        """For one scorer's runs of subset simulation, as "scouts" or as "splitting"."""
+        if purpose in self._tapes and isinstance(self.walk, LatentWalk):
+            return LatentWalk(self.walk.scenario, self._tapes[purpose].reader())
+        return self.walk
+
     def keep_samples(self) -> "Bench":
         """Hold the first samples in memory, where they fit, for a bench that will serve many scorers."""
+        self._tapes = {purpose: Tape(generator(self.seed, "tape", purpose)) for purpose in ("scouts", "splitting")}
         if (self.rows + self._h1_rows) * self.scenario.features <= KEPT_VALUES:
             self._kept = list(self._h0(self.rows)), list(self._h1())
         return self
@@ -106,7 +119,17 @@ class Bench:
     def _h0(self, rows: int) -> Iterable[tuple[Array, Array]]:
         if self._kept and rows == self.rows:
             return self._kept[0]
+        if self._kept and self.rows < rows <= MOST_BATCHES * self.rows:
+            batches = math.ceil(rows / self.rows)
+            return ((z, weights / batches) for at in range(batches) for z, weights in self._batch(at))
         return self.mixture.draw(rows, generator(self.seed, "h0", rows))
+
+    def _batch(self, at: int) -> Iterable[tuple[Array, Array]]:
+        """As many rows again as the first sample has. Weighting them can cost far more than scoring them."""
+        pieces = self.mixture.draw(self.rows, generator(self.seed, "more h0", at))
+        if at not in self._batches and ((at + 2) * self.rows + self._h1_rows) * self.scenario.features <= KEPT_VALUES:
+            self._batches[at] = list(pieces)
+        return self._batches.get(at, pieces)
 
     def _h1(self) -> Iterable[Array]:
         if self._kept:
@@ -131,7 +154,7 @@ class Bench:
 
     def exceedances(self, score: Scorer) -> Exceedances:
         """From a small run of subset simulation, which scores about as many rows as the first sample has."""
-        return simulate(score, self.walk, self.pfa, self._scouts, generator(self.seed, "scouts"))[1]
+        return simulate(score, self.walk_of("scouts"), self.pfa, self._scouts, generator(self.seed, "scouts"))[1]
 
     @cached_property
     def outliers(self) -> tuple[Array, Array, Array] | None:

@@ -1,6 +1,7 @@
 """The random draws of training. They depend on the seed alone, so every point can share them."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ from npopt.core.arrays import Array
 from npopt.core.seeds import generator
 from npopt.scenarios.base import Scenario, linear
 from npopt.settings.space import Point
-from npopt.settings.study import Settings
+from npopt.settings.study import Settings, Training
 
 CHUNK_VALUES = 1 << 18
 SCALING_ROWS = 2048
 # A user's scenario draws at one SNR a call, so a spread takes this many calls, each at a random SNR in its stretch.
 SPREAD_CALLS = 32
+# Every round of a search has the same seeds, so a worker keeps this many seeds' draws, up to this size each.
+KEPT_SEEDS, KEPT_BYTES = 2, 80_000_000
 
 
 class Draws(NamedTuple):
@@ -27,6 +30,12 @@ class Draws(NamedTuple):
     uniforms: Array
     noise: Array
     signal: Array
+
+
+@lru_cache(maxsize=KEPT_SEEDS)
+def _kept(_scenario: Scenario, _training: Training, _seed: int) -> list[Draws]:
+    """Empty until they have all been drawn."""
+    return []
 
 
 class Source:
@@ -89,7 +98,16 @@ class Source:
         return [min(stride, total - start) for start in range(0, total, stride)]
 
     def chunks(self) -> Iterator[Draws]:
-        """All the steps of training, a few at a time."""
+        """All the steps of training, a few at a time. They must not be changed."""
+        follows_points = not (self.scenario.adds_signal and self.whole.front_end.is_identity) or self.spreads_db.any()
+        # Noise and signal, in float32.
+        if follows_points or 8 * self.training.steps * self.training.batch_size * self.whole.features > KEPT_BYTES:
+            return self._drawn()
+        if not (kept := _kept(self.whole, self.training, self.seed)):
+            kept += list(self._drawn())
+        return iter(kept)
+
+    def _drawn(self) -> Iterator[Draws]:
         batch, counts = self.training.batch_size, self.chunk_steps()
         for uniforms, noise, signal in self._fixed(counts) if self.training.samples else self._fresh(counts):
             shape = (-1, batch, noise.shape[-1])

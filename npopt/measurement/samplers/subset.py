@@ -89,6 +89,7 @@ class SubsetSampler(Sampler):
     def __init__(self, inquiry: Inquiry) -> None:
         super().__init__(inquiry)
         self._runs: list[NullScores] = []
+        self._walk = self.bench.walk_of("splitting")
         self._rng, self._wanted, self._is_spent = generator(self.bench.seed, "splitting"), 0, False
 
     def applies(self) -> bool:
@@ -104,7 +105,7 @@ class SubsetSampler(Sampler):
         size = max((wanted - drawn) // count, bench.population)
         inquiry.expect(count * size * particle_rows)
         for _ in range(count):
-            run, exceedances = simulate(inquiry.scorer("subset simulation"), bench.walk, bench.pfa, size, self._rng)
+            run, exceedances = simulate(inquiry.scorer("subset simulation"), self._walk, bench.pfa, size, self._rng)
             self._runs.append(run)
         null = pooled(self._runs)
         # A run tunes its stride on its own particles. That biases it by about one particle a level,

@@ -11,6 +11,7 @@ from npopt.core.arrays import Array
 from npopt.core.seeds import normals
 from npopt.measurement.samplers.bursts import Bursts
 from npopt.measurement.samplers.population import Population
+from npopt.measurement.samplers.tape import Normals
 from npopt.scenarios.base import AdditiveScenario, Scenario, energy
 
 # From states and a stride in (0, 1] to proposed states, and which of them H0 accepts.
@@ -28,10 +29,11 @@ class Walk(Protocol):
     def observe(self, states: Array) -> Array: ...
 
 
-def _crank_nicolson(states: Array, stride: float, rng: np.random.Generator) -> tuple[Array, bool]:
+def _crank_nicolson(
+    states: Array, stride: float, rng: np.random.Generator, draw: Normals = normals
+) -> tuple[Array, bool]:
     """A step that preserves the standard normal in any number of dimensions."""
-    proposed = normals(rng, *states.shape)
-    proposed *= stride
+    proposed = stride * draw(rng, *states.shape)
     proposed += math.sqrt(1 - stride**2) * states
     return proposed, True
 
@@ -39,9 +41,9 @@ def _crank_nicolson(states: Array, stride: float, rng: np.random.Generator) -> t
 class LatentWalk:
     """Walks among the standard normals from which the noise is made, so H0 accepts every step."""
 
-    def __init__(self, scenario: AdditiveScenario) -> None:
+    def __init__(self, scenario: AdditiveScenario, draw: Normals = normals) -> None:
         self.scenario = scenario
-        self.steps: Sequence[Step] = [_crank_nicolson] * 3
+        self.steps: Sequence[Step] = [partial(_crank_nicolson, draw=draw)] * 3
 
     def start(self, particles: int, rng: np.random.Generator) -> Population:
         return Population.plain(normals(rng, particles, self.scenario.latent_features))
