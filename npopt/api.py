@@ -269,11 +269,12 @@ def _finish(
         return
     record.report_page.unlink(missing_ok=True)
     workers.start()
-    follower.nudge()
-    # Optuna and scipy.stats take a while to import, and a finished study needs neither.
-    import npopt.report  # noqa: F401 (it is needed later, and the workers are still starting)
+    # Optuna and scipy.stats take a while to import, and a finished study needs neither. The workers take longest to
+    # start, so on two cores they keep one, while this process and then the follower do their imports on the other.
+    import npopt.report  # noqa: F401
     from npopt.study.driver import finish_cell, networks_left
 
+    follower.nudge()
     planned = [networks_left(cell) for cell in unfinished]
     for at, cell in enumerate(unfinished):
         progress.plan(sum(planned[at:]))

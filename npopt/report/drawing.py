@@ -20,6 +20,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 from numpy.typing import ArrayLike
 
+from npopt.report.font import families
 from npopt.report.style import MATPLOTLIB
 
 PANEL_WIDTH_IN, LEGEND_ROW_IN, POINTS_PER_INCH = 3.5, 0.2, 72
@@ -78,7 +79,7 @@ class Drawn(NamedTuple):
 
 
 def draw(chart: Chart, formats: Sequence[str] = ("png", "pdf")) -> Drawn:
-    with mpl.rc_context(MATPLOTLIB):
+    with mpl.rc_context(MATPLOTLIB | {"font.family": families()}):
         figure = Figure()
         panels = [Panel(figure.add_axes((0, 0, 1, 1))) for _ in range(chart.rows * chart.columns)]
         frames = _arrange(chart, figure, panels, legend_in=0)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesRegressor
 
 from npopt.core.arrays import Array
 from npopt.core.intervals import Estimate
@@ -21,6 +20,9 @@ class Surrogate:
     """One small forest for each bootstrap resample of the trials. Inputs are rows of `to_unit` values."""
 
     def __init__(self, space: Space, trials: Sequence[Trial]) -> None:
+        # Slow to import, and a study of one parameter or one point has no such figures.
+        from sklearn.ensemble import ExtraTreesRegressor
+
         unit = np.array([list(to_unit(space, trial.point).values()) for trial in trials])
         target = np.log(np.maximum([trial.delta_pd.value for trial in trials], 0) + SHIFT)
         rng = generator(0, "surrogate")

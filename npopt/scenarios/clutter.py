@@ -13,7 +13,6 @@ from npopt.core.arrays import Array, chunks
 from npopt.core.seeds import normals
 from npopt.scenarios.base import AdditiveScenario, linear
 from npopt.scenarios.closed_forms import EnergyDetector
-from npopt.scenarios.doppler_sum import DopplerSum
 from npopt.scenarios.lookup import Lookup
 from npopt.scenarios.statistics import Statistic, doppler_steering
 from npopt.settings.scenario import ClutterSettings
@@ -118,10 +117,19 @@ class Clutter(AdditiveScenario):
 
     def log_density(self, z: Array, snr: float) -> Array:
         gains = (snr * self._steering_powers @ self._precisions.T)[..., None]
-        if snr and min(gains.shape[:2]) > 1:
-            pruned = DopplerSum(self._filters, self._precisions, self._log_constants, gains[..., 0], snr)
-            pieces = chunks(len(z), len(self._precisions))
-            return np.concatenate([pruned.log_density(self._rotated(z[piece])) for piece in pieces])
+        if not snr or min(gains.shape[:2]) == 1:
+            return self._whole_sum(z, snr, gains)
+        # Only this case needs numba, which is slow to import.
+        from npopt.scenarios.doppler_sum import DopplerSum
+
+        pruned = DopplerSum(self._filters, self._precisions, self._log_constants, gains[..., 0], snr)
+        pieces = chunks(len(z), len(self._precisions))
+        densities = np.concatenate([pruned.log_density(self._rotated(z[piece])) for piece in pieces])
+        if (is_loud := np.isnan(densities)).any():
+            densities[is_loud] = self._whole_sum(z[is_loud], snr, gains)
+        return densities
+
+    def _whole_sum(self, z: Array, snr: float, gains: Array) -> Array:
         scales, constants = snr / (1 + gains), -np.log1p(gains) - math.log(len(gains))
         densities = []
         for piece in chunks(len(z), 2 * (gains.size if snr else len(self._precisions))):

@@ -6,18 +6,27 @@ falls. That bounds the strong textures by M ≤ 1, and the weak ones by the last
 """
 
 import math
+from functools import partial
 
+import numba
 import numpy as np
 
-from npopt.core.arrays import Array, chunks
+from npopt.core.arrays import Array
+from npopt.simd.arrays import FLOATS_TYPE, aligned_zeros, given_type
+from npopt.simd.compiling import compiled, entry
+from npopt.simd.functions import LOG2_E, exp2
+from npopt.simd.processor import LANES
+from npopt.simd.products import multiply
+from npopt.simd.vectors import Pointer, Vector, at, if_below, load, spread, start_of, store, sum_of_lanes
 
 # Of a row's density, on each side. The rule over the textures is itself good to about 1e-4.
 LOG_NEGLIGIBLE = math.log(1e-6)
-# A row's exponents are below its greatest quadratic form, so float32 holds them to this times 1e-7, and far better in
-# all but signals that no threshold could miss.
+# q is the form under H0 less an exponent, so in float32 it errs by at most this share of that form.
+ROUNDING = 1e-6
+# Up to this form the error is harmless, and usually a tenth of its bound.
 LOUDEST_SINGLE = 3000.0
-# exp overflows float32 at 88, and is slow on results that underflow.
-SAFE_EXPONENT = 60.0
+# Rows go through the kernel side by side, along the lanes.
+TILE_ROWS = 64
 
 
 class DopplerSum:
@@ -28,69 +37,97 @@ class DopplerSum:
 
     def __init__(self, filters: Array, precisions: Array, log_constants: Array, gains: Array, snr: float) -> None:
         strongest_first = np.argsort(precisions.sum(axis=1))
-        self._precisions, self._log_constants = precisions[strongest_first], log_constants[strongest_first, None]
+        self._precisions, constants = np.tile(precisions[strongest_first], 2), log_constants[strongest_first]
         dampings = 1 / (1 + gains.T[strongest_first])
-        # Their squared outputs are the exponents of the likelihood ratio.
-        self._filters = filters * np.tile(self._precisions, 2)[:, None] * np.tile(np.sqrt(snr * dampings), 2)[..., None]
-        self._weights, self._log_dampings = dampings / len(gains), np.log(dampings.mean(axis=1, keepdims=True))
-        self._bank, self._scales = filters, snr * dampings
-        bounds = (self._log_constants + self._log_dampings)[:, 0]
-        self._log_bounds_so_far = np.logaddexp.accumulate(bounds)
-        self._log_constants_after = np.append(np.logaddexp.accumulate(self._log_constants[:0:-1, 0])[::-1], -np.inf)
+        weights, log_dampings = dampings / len(gains), np.log(dampings.mean(axis=1))
+        self._log_constants, self._log_bounds = constants[:, None], (constants + log_dampings)[:, None]
+        self._log_bounds_so_far = np.logaddexp.accumulate(self._log_bounds[:, 0])
+        after = np.append(np.logaddexp.accumulate(constants[:0:-1])[::-1], -np.inf)
+        # With the greatest −q added, these bound a texture's own term from below, and all the later ones from above.
+        limits = np.column_stack([constants + np.log(weights.min(axis=1)), after + log_dampings - LOG_NEGLIGIBLE])
+        tables = filters, self._precisions, snr * dampings, weights, limits
+        self._sweep = partial(_sweep, *(np.ascontiguousarray(table, np.float32) for table in tables))
+        self._scratch_values = (sum(filters.shape) + 2) * TILE_ROWS
 
     def log_density(self, rotated: Array) -> Array:
-        """Of [2, n, rows], in the clutter's eigenbasis."""
-        forms = self._precisions @ np.square(rotated).sum(axis=0)
+        """Of [2, n, rows], in the clutter's eigenbasis. It is NaN where float32 cannot be trusted."""
+        z = rotated.reshape(-1, rotated.shape[-1])
+        forms = self._precisions @ np.square(z)
         # No exponent is negative, so each term is at least its value without them.
-        floors = (self._log_constants + self._log_dampings - forms).max(axis=0)
-        columns = rotated.reshape(-1, len(floors))
-        np.maximum(floors, self._of_likeliest_doppler(columns, forms), out=floors)
-        firsts = self._log_bounds_so_far.searchsorted(floors + LOG_NEGLIGIBLE).clip(max=len(forms) - 1)
-        is_quiet, densities = forms[-1] < LOUDEST_SINGLE, np.empty(len(floors))
-        for chosen, dtype in ((is_quiet, np.float32), (~is_quiet, np.float64)):
-            rows = np.flatnonzero(chosen)
-            # Rows that are alike come together, so those that need a texture are nearly one slice.
-            rows = rows[np.argsort(floors[rows])]
-            for piece in chunks(len(rows), self._filters.shape[1]):
-                own = rows[piece]
-                z = np.ascontiguousarray(columns.take(own, axis=1), dtype)
-                densities[own] = self._sweep(z, forms.take(own, axis=1), floors[own], firsts[own])
+        floors = (self._log_bounds - forms).max(axis=0)
+        # Rows that are alike share a tile, and so need the same textures. The last one fills its tile.
+        order = np.argsort(floors)
+        order = np.pad(order, (0, -len(order) % TILE_ROWS), "edge")
+        firsts = self._log_bounds_so_far[:-1].searchsorted(floors[order[::TILE_ROWS]] + LOG_NEGLIGIBLE)
+        densities = np.empty(len(floors))
+        with np.errstate(all="ignore"):
+            forms, z = (each.astype(np.float32).take(order, axis=1) for each in (forms, z))
+            terms, sums = np.full_like(forms, -np.inf), np.ones_like(forms)
+            self._sweep(firsts, z, forms, aligned_zeros(self._scratch_values), terms, sums)
+            terms += np.log(sums, out=sums)
+            terms += self._log_constants.astype(np.float32)
+            terms -= (largest := terms.max(axis=0))
+            is_sure = ((forms < LOUDEST_SINGLE) | (terms + ROUNDING * forms < LOG_NEGLIGIBLE)).all(axis=0)
+            # The floor keeps exp off its slow path for results that underflow.
+            total = np.exp(np.maximum(terms, 2 * LOG_NEGLIGIBLE, out=terms), out=terms).sum(axis=0)
+            densities[order] = np.where(is_sure, largest + np.log(total, dtype=float), np.nan)
         return densities
 
-    def _of_likeliest_doppler(self, z: Array, forms: Array) -> Array:
-        """The log of one Doppler's largest term. It is the closer floor where a target passes for strong clutter."""
-        dopplers, precisions = self._weights.shape[1], np.tile(self._precisions, 2)
-        # Any Doppler gives a floor, so a middling texture may choose it.
-        outputs = np.square(z.T @ self._filters[len(forms) // 2].T)
-        best = (outputs[:, :dopplers] + outputs[:, dopplers:]).argmax(axis=1)
-        terms, imaginary = (precisions @ (self._bank.T.take(at, axis=1) * z) for at in (best, best + dopplers))
-        terms *= terms
-        terms += np.square(imaginary, out=imaginary)
-        terms *= self._scales.take(best, axis=1)
-        terms += (np.log(self._weights) + self._log_constants).take(best, axis=1)
-        terms -= forms
-        return np.asarray(terms.max(axis=0))
 
-    def _sweep(self, z: Array, forms: Array, floors: Array, firsts: Array) -> Array:
-        """From each row's first texture to where the rest is negligible. The `firsts` ascend."""
-        filters, weights = self._filters.astype(z.dtype), self._weights.astype(z.dtype)
-        terms, largest, start = np.full(forms.shape, -np.inf), floors.copy(), 0
-        stops, dopplers = firsts.searchsorted(np.arange(len(forms)), "right").tolist(), weights.shape[1]
-        for texture, stop in enumerate(stops):
-            if start == stop:
-                continue
-            outputs = filters[texture] @ z[:, start:stop]
-            np.square(outputs, out=outputs)
-            exponents = np.add(outputs[:dopplers], outputs[dopplers:], out=outputs[:dopplers])
-            log_means = -forms[texture, start:stop]
-            if exponents.max() > SAFE_EXPONENT:
-                exponents -= (top := exponents.max(axis=0))
-                np.maximum(exponents, -SAFE_EXPONENT, out=exponents)
-                log_means += top
-            log_means += np.log(weights[texture] @ np.exp(exponents, out=exponents))
-            own = np.add(log_means, self._log_constants[texture], out=terms[texture, start:stop])
-            np.maximum(largest[start:stop], own, out=largest[start:stop])
-            is_done = log_means + (self._log_constants_after[texture] - LOG_NEGLIGIBLE) < largest[start:stop]
-            start = stop if is_done.all() else start + int(is_done.argmin())
-        terms -= largest
-        return np.asarray(largest + np.log(np.exp(np.maximum(terms, -SAFE_EXPONENT, out=terms), out=terms).sum(axis=0)))
+@compiled
+def _over_dopplers(outputs: Pointer, scales: Pointer, weights: Pointer, dopplers: int) -> tuple[Vector, Vector]:
+    """The greatest exponent, and the weighted sum of the exponentials over the greatest."""
+    top = total = spread(0.0)
+    for doppler in range(dopplers):
+        real, imaginary = load(outputs, doppler * TILE_ROWS), load(outputs, (dopplers + doppler) * TILE_ROWS)
+        exponent = (real * real + imaginary * imaginary) * scales[doppler]
+        store(outputs, doppler * TILE_ROWS, exponent)
+        top = if_below(exponent, top, top, exponent)
+    for doppler in range(dopplers):
+        total += exp2((load(outputs, doppler * TILE_ROWS) - top) * LOG2_E) * weights[doppler]
+    return top, total
+
+
+@entry(*[given_type(2)] * 5, numba.intp[::1], *[given_type(2)] * 2, FLOATS_TYPE, *[numba.float32[:, ::1]] * 2)
+def _sweep(
+    filters: Array,
+    precisions: Array,
+    scales: Array,
+    weights: Array,
+    limits: Array,
+    firsts: Array,
+    z: Array,
+    forms: Array,
+    scratch: Array,
+    tops: Array,
+    sums: Array,
+) -> None:
+    """From each tile's first texture to where the rest is negligible. M is exp(top) times the sum."""
+    (features, rows), dopplers, zeros = z.shape, scales.shape[1], start_of(scratch)
+    largest, whitened, outputs = at(zeros, TILE_ROWS), at(zeros, 2 * TILE_ROWS), at(zeros, (2 + features) * TILE_ROWS)
+    for tile in range(len(firsts)):
+        for lane in range(0, TILE_ROWS, LANES):
+            store(largest, lane, -math.inf)
+        for texture in range(firsts[tile], len(scales)):
+            for feature in range(features):
+                for lane in range(0, TILE_ROWS, LANES):
+                    value = load(start_of(z), feature * rows + tile * TILE_ROWS + lane)
+                    store(whitened, feature * TILE_ROWS + lane, value * precisions[texture, feature])
+            shape = 2 * dopplers, features, TILE_ROWS
+            multiply(shape, (start_of(filters), features, 1), whitened, (zeros, 0), outputs, TILE_ROWS)
+            own_scales, own_weights = (
+                at(start_of(scales), texture * dopplers),
+                at(start_of(weights), texture * dopplers),
+            )
+            unfinished = spread(0.0)
+            for lane in range(0, TILE_ROWS, LANES):
+                place = texture * rows + tile * TILE_ROWS + lane
+                top, total = _over_dopplers(at(outputs, lane), own_scales, own_weights, dopplers)
+                top = top - load(start_of(forms), place)
+                store(start_of(tops), place, top)
+                store(start_of(sums), place, total)
+                least, before = top + limits[texture, 0], load(largest, lane)
+                store(largest, lane, if_below(least, before, before, least))
+                unfinished += if_below(top + limits[texture, 1], load(largest, lane), 0.0, 1.0)
+            if sum_of_lanes(unfinished) == 0:
+                break

@@ -15,7 +15,8 @@ from mlflow import MlflowClient
 
 from npopt.core.environment import temporarily
 from npopt.core.errors import NpoptError
-from npopt.store.files import set_aside
+from npopt.store.files import set_aside, store
+from npopt.store.machine_cache import cached_file
 from npopt.tracking.commits import one_flush
 from npopt.tracking.destination import default_database, is_database, sqlite_uri
 from npopt.tracking.salvage import is_damaged, salvage
@@ -36,7 +37,9 @@ def ensure_default_database(root: Path, tell: Callable[[str], None]) -> str:
             if fault == "older":
                 with closing(sqlite3.connect(path)) as old, closing(sqlite3.connect(new)) as copy:
                     old.backup(copy)
-            _upgrade(new)
+                _upgrade(new)
+            else:
+                _create(new)
             if fault == "damaged":
                 salvage(path, new)
             if fault != "missing":
@@ -62,6 +65,20 @@ def _schema_fault(path: Path) -> str | None:
     if revision and revision not in {script.revision for script in scripts.walk_revisions()}:
         raise NpoptError(f"{path} is from a newer MLflow than {mlflow.__version__}. Upgrade MLflow, or move the file.")
     return None if revision == scripts.get_current_head() else "older"
+
+
+def _create(path: Path) -> None:
+    """MLflow makes a database by going through all its migrations, so an empty one is kept for the next folder."""
+
+    def empty() -> bytes:
+        _upgrade(path)
+        return path.read_bytes()
+
+    kept = cached_file(f"mlflow-{mlflow.__version__}.db", empty)
+    if kept and not is_damaged(kept):
+        store(path, kept.read_bytes())
+    else:
+        _upgrade(path)
 
 
 def _upgrade(path: Path) -> None:

@@ -12,7 +12,7 @@ from npopt.core.errors import NpoptError
 from npopt.core.redaction import redacted
 from npopt.store.record import Record
 from npopt.tracking.commits import allow_joint_commits
-from npopt.tracking.database import ensure_default_database
+from npopt.tracking.database import ensure_default_database, open_client
 from npopt.tracking.destination import chosen_uri, optuna_url
 from npopt.tracking.mlflow_mirror import MlflowMirror
 from npopt.tracking.optuna_mirror import OptunaMirror
@@ -38,9 +38,12 @@ def sync(root: Path, name: str, running: bool, watched: bool = False) -> tuple[l
         return chosen_uri() or ensure_default_database(root, _notes.append)
 
     if not record.has_trials():
-        # These settings may yet be replaced. Meanwhile the database can be made; a failure shows in a later pass.
+        # These settings may yet be replaced. While the workers start, the database can be made and the model's
+        # libraries loaded; a failure shows in a later pass.
         with suppress(Exception):
-            mlflow_uri()
+            open_client(mlflow_uri())
+            import mlflow.onnx  # noqa: F401
+            import onnx  # noqa: F401
         return [], []
     openers: dict[str, Callable[[], MlflowMirror | OptunaMirror]] = {
         "Optuna's storage": lambda: OptunaMirror(record, storage),

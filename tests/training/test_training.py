@@ -14,11 +14,11 @@ from npopt.execution.workers import Hardware
 from npopt.scenarios.custom import UserScenario
 from npopt.settings.reading import load_study
 from npopt.settings.space import Point
+from npopt.simd.processor import FEATURES
 from npopt.study.preparation import exact_problem
 from npopt.training.draws import Source
 from npopt.training.learner import learner_for
 from npopt.training.mlp.initial import initial_layers
-from npopt.training.mlp.kernel.processor import FEATURES
 from npopt.training.mlp.members import Members
 from npopt.training.mlp.module import as_module
 from npopt.training.mlp.scorer import NetworkScorer

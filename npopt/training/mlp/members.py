@@ -8,11 +8,12 @@ from npopt.core.shares import report
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
+from npopt.simd.arrays import aligned_zeros
 from npopt.training.draws import Draws, Source
 from npopt.training.loss import Loss
 from npopt.training.mlp.initial import initial_layers
 from npopt.training.mlp.kernel.activations import CODES
-from npopt.training.mlp.kernel.layout import Layout, aligned_zeros
+from npopt.training.mlp.kernel.layout import Layout
 from npopt.training.mlp.kernel.steps import RECIPE, take_steps
 from npopt.training.mlp.weights import Weights
 from npopt.training.schedule import CURVE_POINTS, one_cycle

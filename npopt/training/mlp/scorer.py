@@ -3,9 +3,10 @@
 import numpy as np
 
 from npopt.core.arrays import Array
+from npopt.simd.arrays import aligned_zeros
 from npopt.training.mlp.kernel.activations import CODES
 from npopt.training.mlp.kernel.forward import score_rows
-from npopt.training.mlp.kernel.layout import Layout, aligned_zeros
+from npopt.training.mlp.kernel.layout import Layout
 from npopt.training.mlp.weights import Weights
 from npopt.training.network import finite
 

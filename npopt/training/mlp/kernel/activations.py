@@ -1,50 +1,26 @@
 """Each activation with its slope, to about float32's rounding. A NaN stays one, so that divergence shows."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev, Polynomial
 from scipy import special
 
-from npopt.core.arrays import Array
-from npopt.training.mlp.kernel.compiling import compiled, inlined
-from npopt.training.mlp.kernel.processor import LANES
-from npopt.training.mlp.kernel.vectors import (
-    Pointer,
-    Vector,
-    if_below,
-    load,
-    low_bits_as_exponent,
-    magnitude,
-    polynomial,
-    store,
-)
+from npopt.simd.compiling import compiled, inlined
+from npopt.simd.functions import LARGEST_POWER, LOG2_E, exp2, fitted
+from npopt.simd.processor import LANES
+from npopt.simd.vectors import Pointer, Vector, if_below, load, magnitude, store
 
 CODES = {name: code for code, name in enumerate(("sigmoid", "tanh", "relu", "softplus", "gelu", "square"))}
 _SIGMOID, _TANH, _RELU, _SOFTPLUS, _GELU, _SQUARE = CODES.values()
 
-_LOG2_E, _PEAK_DENSITY = math.log2(math.e), (2 * math.pi) ** -0.5
-# 2^-60 is nothing beside Adam's epsilon, and its square is still no denormal, which would be slow.
-_LARGEST_POWER = 60.0
-# Adding 1.5 × 2^23 rounds a float32 to a whole number, left in its low bits. 127 is the bias of its exponent.
-_ROUNDER = 1.5 * 2**23 + 127
+_PEAK_DENSITY = (2 * math.pi) ** -0.5
 # Where the normal density has fallen by the largest power.
-_FARTHEST_DEVIATIONS = math.sqrt(2 * _LARGEST_POWER / _LOG2_E)
+_FARTHEST_DEVIATIONS = math.sqrt(2 * LARGEST_POWER / LOG2_E)
 # The normal tail over the density is nearly a line in 1 / (1 + this × z).
 _TAIL_BEND = 0.3
 
-
-def _fitted(function: Callable[[Array], Array], low: float, high: float, degree: int) -> Callable[..., Any]:
-    """Each degree below is the least that is within about 2e-7."""
-    series = Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial)
-    return polynomial(series.coef.astype(float).tolist())
-
-
-_exp2_near_zero = _fitted(np.exp2, -0.5, 0.5, 5)
-_log1p_over_x = _fitted(lambda x: np.log1p(x) / x, 0, 1, 7)
-_tail_over_bell = _fitted(
+_log1p_over_x = fitted(lambda x: np.log1p(x) / x, 0, 1, 7)
+_tail_over_bell = fitted(
     lambda t: special.erfcx((1 / t - 1) / _TAIL_BEND / math.sqrt(2)) / 2,
     1 / (1 + _TAIL_BEND * _FARTHEST_DEVIATIONS),
     1,
@@ -53,35 +29,27 @@ _tail_over_bell = _fitted(
 
 
 @inlined
-def _exp2(power: Vector) -> Vector:
-    power = if_below(power, -_LARGEST_POWER, -_LARGEST_POWER, power)
-    power = if_below(_LARGEST_POWER, power, _LARGEST_POWER, power)
-    rounded = power + _ROUNDER
-    return _exp2_near_zero(power - (rounded - _ROUNDER)) * low_bits_as_exponent(rounded)
-
-
-@inlined
 def sigmoid(z: Vector) -> tuple[Vector, Vector]:
-    value = 1.0 / (1.0 + _exp2(z * -_LOG2_E))
+    value = 1.0 / (1.0 + exp2(z * -LOG2_E))
     return value, value - value * value
 
 
 @inlined
 def _tanh(z: Vector) -> tuple[Vector, Vector]:
-    value = 2.0 / (1.0 + _exp2(z * (-2 * _LOG2_E))) - 1.0
+    value = 2.0 / (1.0 + exp2(z * (-2 * LOG2_E))) - 1.0
     return value, 1.0 - value * value
 
 
 @inlined
 def softplus(z: Vector) -> tuple[Vector, Vector]:
-    small = _exp2(magnitude(z) * -_LOG2_E)
+    small = exp2(magnitude(z) * -LOG2_E)
     return if_below(z, 0.0, 0.0, z) + small * _log1p_over_x(small), if_below(z, 0.0, small, 1.0) / (1.0 + small)
 
 
 @inlined
 def _gelu(z: Vector) -> tuple[Vector, Vector]:
     distance = if_below(_FARTHEST_DEVIATIONS, magnitude(z), _FARTHEST_DEVIATIONS, magnitude(z))
-    bell = _exp2(distance * distance * (-_LOG2_E / 2))
+    bell = exp2(distance * distance * (-LOG2_E / 2))
     tail = bell * _tail_over_bell(1.0 / (1.0 + _TAIL_BEND * distance))
     left_slope = tail - distance * bell * _PEAK_DENSITY
     return if_below(z, 0.0, 0.0, z) - distance * tail, if_below(z, 0.0, left_slope, 1.0 - left_slope)

@@ -1,11 +1,11 @@
 """The backward pass."""
 
 from npopt.core.arrays import Array
-from npopt.training.mlp.kernel.compiling import compiled
-from npopt.training.mlp.kernel.layout import LINE_VALUES
-from npopt.training.mlp.kernel.processor import LANES
-from npopt.training.mlp.kernel.products import multiply
-from npopt.training.mlp.kernel.vectors import Pointer, at, first, load, spread, store
+from npopt.simd.arrays import LINE_VALUES
+from npopt.simd.compiling import compiled
+from npopt.simd.processor import LANES
+from npopt.simd.products import multiply
+from npopt.simd.vectors import Pointer, at, first, load, spread, store
 
 
 @compiled

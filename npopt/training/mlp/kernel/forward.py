@@ -3,12 +3,13 @@
 import numba
 
 from npopt.core.arrays import Array
+from npopt.simd.arrays import FLOATS_TYPE, given_type
+from npopt.simd.compiling import compiled, entry
+from npopt.simd.processor import LANES
+from npopt.simd.products import multiply
+from npopt.simd.vectors import Pointer, at, load, load_first, start_of, store, sum_of_lanes
 from npopt.training.mlp.kernel.activations import activate
-from npopt.training.mlp.kernel.compiling import compiled, entry
-from npopt.training.mlp.kernel.layout import FLOATS_TYPE, LEVELS_TYPE, given_type
-from npopt.training.mlp.kernel.processor import LANES
-from npopt.training.mlp.kernel.products import multiply
-from npopt.training.mlp.kernel.vectors import Pointer, at, load, load_first, start_of, store, sum_of_lanes
+from npopt.training.mlp.kernel.layout import LEVELS_TYPE
 
 
 @compiled

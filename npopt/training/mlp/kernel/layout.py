@@ -6,10 +6,9 @@ import numba
 import numpy as np
 
 from npopt.core.arrays import Array
-from npopt.training.mlp.kernel.processor import LANES
+from npopt.simd.arrays import LINE_VALUES, aligned_zeros
+from npopt.simd.processor import LANES
 
-LINE_VALUES = 16
-"""The float32 values in a cache line, which is a whole number of vectors."""
 # Rows pass through the network in tiles, whose values and slopes fill half of a 32 kB first-level cache.
 _TILE_VALUES, _LEAST_TILE_ROWS, MOST_TILE_ROWS = 2048, 32, 256
 # Past this many, the weights and their gradients leave that cache anyway, and long tiles fetch them less often.
@@ -21,17 +20,7 @@ LEVEL = np.dtype([(name, np.intp) for name in ("units", "stride", "weights", "bi
 Among the parameters, `weights` lead out of it and `biases` are added to their sums. In the scratch array are a tile's
 `values` and `slopes`, and those weights transposed (`turned`). The scratch array starts with the tile's scores.
 """
-LEVELS_TYPE, FLOATS_TYPE = numba.from_dtype(LEVEL)[::1], numba.float32[::1]
-
-
-def given_type(dimensions: int) -> numba.types.Array:
-    return numba.types.Array(numba.float32, dimensions, "C", readonly=True)
-
-
-def aligned_zeros(count: int) -> Array:
-    """A vector that straddles two cache lines takes twice as long to load."""
-    spare = np.zeros(count + LINE_VALUES, np.float32)
-    return spare[-spare.ctypes.data // spare.itemsize % LINE_VALUES :][:count]
+LEVELS_TYPE = numba.from_dtype(LEVEL)[::1]
 
 
 def _stride(units: int) -> int:

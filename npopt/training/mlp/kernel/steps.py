@@ -6,13 +6,10 @@ import numba
 import numpy as np
 
 from npopt.core.arrays import Array
-from npopt.training.mlp.kernel.activations import sigmoid, softplus
-from npopt.training.mlp.kernel.backward import backward, turn_weights
-from npopt.training.mlp.kernel.compiling import compiled, entry
-from npopt.training.mlp.kernel.forward import forward
-from npopt.training.mlp.kernel.layout import FLOATS_TYPE, LEVELS_TYPE, given_type
-from npopt.training.mlp.kernel.processor import LANES
-from npopt.training.mlp.kernel.vectors import (
+from npopt.simd.arrays import FLOATS_TYPE, given_type
+from npopt.simd.compiling import compiled, entry
+from npopt.simd.processor import LANES
+from npopt.simd.vectors import (
     Pointer,
     at,
     first,
@@ -25,6 +22,10 @@ from npopt.training.mlp.kernel.vectors import (
     store,
     sum_of_lanes,
 )
+from npopt.training.mlp.kernel.activations import sigmoid, softplus
+from npopt.training.mlp.kernel.backward import backward, turn_weights
+from npopt.training.mlp.kernel.forward import forward
+from npopt.training.mlp.kernel.layout import LEVELS_TYPE
 
 # torch's defaults.
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8

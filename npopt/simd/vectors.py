@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model
 
-from npopt.training.mlp.kernel.processor import LANES
+from npopt.simd.processor import LANES
 
 # Neither exists outside compiled code.
 Vector: TypeAlias = Any

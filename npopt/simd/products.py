@@ -1,4 +1,4 @@
-"""The one matrix product of the forward pass, the backward pass and the gradients."""
+"""The one matrix product of all the kernels."""
 
 from collections.abc import Callable
 from itertools import product
@@ -7,9 +7,9 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from npopt.training.mlp.kernel.compiling import compiled
-from npopt.training.mlp.kernel.processor import LANES, REGISTERS
-from npopt.training.mlp.kernel.vectors import (
+from npopt.simd.compiling import compiled
+from npopt.simd.processor import LANES, REGISTERS
+from npopt.simd.vectors import (
     INDEX,
     POINTER,
     Pointer,

@@ -12,14 +12,14 @@ import npopt
 
 # It stands for the kernel, which takes seconds to compile: a function that Python calls, and one in another file.
 INNER = """
-from npopt.training.mlp.kernel.compiling import compiled
+from npopt.simd.compiling import compiled
 @compiled
 def gain():
     return {}
 """
 OUTER = """
 import numba
-from npopt.training.mlp.kernel.compiling import entry
+from npopt.simd.compiling import entry
 from npopt.training.mlp.kernel.inner import gain
 @entry(numba.intp)
 def amplified(x):

@@ -1,4 +1,4 @@
-"""Compile the kernel once, and keep the result on disk."""
+"""Compile a kernel once, and keep the result on disk."""
 
 import hashlib
 import pickle
@@ -9,7 +9,7 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 import numba
 
-from npopt.training.mlp.kernel.processor import FEATURES
+from npopt.simd.processor import FEATURES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = ParamSpec("Arguments")
@@ -43,8 +43,9 @@ def entry(*argument_types: Any) -> Callable[[Callable[Arguments, None]], Entry[A
     return lambda function: Entry(function, argument_types)
 
 
-def _fingerprint() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+def _fingerprint(function: Callable[..., Any]) -> str:
+    folders = Path(__file__).parent, Path(function.__code__.co_filename).parent
+    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
     return hashlib.sha256(b"".join([*sources, FEATURES.encode()])).hexdigest()[:16]
 
 
@@ -55,7 +56,7 @@ def _load_or_compile(function: Callable[..., Any], argument_types: tuple[Any, ..
     """
     # numba names the cache's files after the function, and watches no source file but the function's own. This name
     # covers the others, and keeps unlike processors that share a disk out of each other's files.
-    function.__qualname__ = f"{function.__name__}_{_fingerprint()}"
+    function.__qualname__ = f"{function.__name__}_{_fingerprint(function)}"
     try:
         dispatcher: Any = numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
         try:

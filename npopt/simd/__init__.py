@@ -1,0 +1,1 @@
+"""What compiled kernels are built from: numba, with a type for this processor's vector registers."""
