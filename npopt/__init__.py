@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from npopt.api import export_detector, load, report_study, reproduce_study, run_study, train_point
     from npopt.core.errors import InputError, NpoptError
+    from npopt.core.progress import Progress
     from npopt.detector.detection import detect
     from npopt.detector.inspection import inspect
     from npopt.detector.recalibration import calibrate
@@ -16,6 +17,7 @@ __all__ = [
     "InputError",
     "Measurement",
     "NpoptError",
+    "Progress",
     "calibrate",
     "detect",
     "evaluate",
@@ -34,6 +36,7 @@ _HOMES = {
     "InputError": "core.errors",
     "Measurement": "evaluation",
     "NpoptError": "core.errors",
+    "Progress": "core.progress",
     "export_detector": "api",
     "load": "api",
     "report_study": "api",

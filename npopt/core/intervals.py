@@ -46,7 +46,8 @@ class Estimate(NamedTuple):
         return Estimate(*(min(max(end, low), high) for end in self))
 
     def __format__(self, spec: str) -> str:
-        spec = spec or ".4f"
+        # With z, what rounds to zero has no minus sign.
+        spec = (spec or ".4f").replace(".", "z.")
         return f"{self.value:{spec}} [{self.low:{spec}}, {self.high:{spec}}]"
 
 

@@ -4,6 +4,14 @@ import warnings
 
 
 class Progress:
+    """Subclass this to hear how a call is going, and pass one as its `progress`.
+
+    Example:
+        >>> class Stages(Progress):
+        ...     def stage(self, doing, cell=""):
+        ...         print(cell, doing)
+    """
+
     def plan(self, remaining: int) -> None:
         """The units of work still to do, as now estimated."""
 

@@ -49,5 +49,8 @@ class Placement:
             for s in (cell.settings for cell in study.cells)
         )
         needs_kernel = trains and not all(cell.settings.network.class_path for cell in study.cells)
-        with closing(LocalWorkers(self.device, self.workers, most_useful, trains, needs_kernel, gains)) as workers:
+        scenario = study.cells[0].settings.scenario
+        recorded = scenario if trains and scenario.kind == "recorded" else None
+        workers = LocalWorkers(self.device, self.workers, most_useful, trains, needs_kernel, gains, recorded)
+        with closing(workers):
             yield workers

@@ -12,11 +12,13 @@ from tqdm import tqdm
 
 from npopt.execution.processes import call, lasting_objects, silence
 from npopt.execution.workers import Hardware
+from npopt.scenarios import build_scenario
+from npopt.settings.scenario import ScenarioSettings
 
 LIBRARIES = ("npopt", "torch", "pytorch-lightning", "numba", "numpy", "scipy")
 
 
-def preload(trains: bool, needs_kernel: bool) -> None:
+def preload(trains: bool, needs_kernel: bool, recorded: ScenarioSettings | None = None) -> None:
     """Do once what every worker would. It must start no GPU, which a fork could not then use."""
     with lasting_objects():
         if trains:
@@ -28,6 +30,9 @@ def preload(trains: bool, needs_kernel: bool) -> None:
 
             forward.score_rows.load()
             steps.take_steps.load()
+        if recorded:
+            # The forks then share one copy of its samples.
+            build_scenario(recorded)
 
 
 @cache

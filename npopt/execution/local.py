@@ -14,6 +14,7 @@ from npopt.execution.gpus import GPU_WORKER_BYTES, lanes_per_gpu
 from npopt.execution.news import News
 from npopt.execution.pool import Pool
 from npopt.execution.workers import COUNT_GPUS, DESCRIBE, PRELOAD, RUN, Gains, Hardware, Workers
+from npopt.settings.scenario import ScenarioSettings
 
 WORKER_BYTES = 600_000_000
 
@@ -29,9 +30,10 @@ class LocalWorkers(Workers):
         trains: bool,
         needs_kernel: bool,
         gains: Gains | None = None,
+        recorded: ScenarioSettings | None = None,
     ) -> None:
         super().__init__(device, gains)
-        self._preparation, self._asked = (PRELOAD, trains, needs_kernel), count
+        self._preparation, self._asked = (PRELOAD, trains, needs_kernel, recorded), count
         affordable = max(psutil.virtual_memory().available // WORKER_BYTES, 1)
         self._count: int = count or min(self._cores, affordable, most_useful)
         self._pool: Pool | None = None

@@ -33,7 +33,7 @@ def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
     yield Chart(
         "confirmation",
         "The final stage, network by network" if len(points) > 1 else "Network by network",
-        f"ΔP_D of each network at the {len(points)} points of the final stage, with medians and intervals",
+        "ΔP_D of each network of the final stage, with medians and intervals",
         f"Each dot is one network, collapsed ones included, {where}. Black "
         "bars are medians with their 95% intervals."
         + " Only the measured pick is advice; the others are its rivals."

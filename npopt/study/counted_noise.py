@@ -1,5 +1,6 @@
 """Prepare a study on noise with no density: its yardstick, its model's theory, and its recordings."""
 
+import gc
 import math
 
 import numpy as np
@@ -36,10 +37,16 @@ def with_noise(settings: Settings, workers: Workers) -> Settings:
     if settings.scenario.kind != "recorded":
         return settings
     checked = with_checksums(settings.scenario)
-    # Sent with every job, the excerpt is held several times over.
-    return settings.model_copy(
-        update={"scenario": checked if workers.sees_files else checked.carrying(_excerpt(checked))}
-    )
+    if not workers.sees_files:
+        checked = checked.carrying(_excerpt(checked))
+    return settings.model_copy(update={"scenario": checked})
+
+
+def release_noise(settings: Settings, workers: Workers) -> None:
+    """Free this process's copy of the excerpt, if the workers have their own."""
+    if settings.scenario.kind == "recorded" and workers.sees_files:
+        build_scenario.cache_clear()
+        gc.collect()
 
 
 def _excerpt(settings: RecordedSettings) -> Excerpt:
@@ -52,12 +59,14 @@ def survey_noise(
     settings: Settings, kinds: list[str], workers: Workers, progress: Progress
 ) -> tuple[float, str, NoiseFacts]:
     """The test SNR, the name of the best classical detector, and the facts."""
+    progress.stage("Looking for bursts")
+    files = _files(settings)
+    release_noise(settings, workers)
     progress.stage("Fitting the classical detectors")
     needs_db = workers.map("npopt.theory.noise_survey:needed_snr_db", [(settings, kind) for kind in kinds])
     best = kinds[int(np.argmin(needs_db))]
     ((test_snr_db, name, facts),) = workers.map("npopt.theory.noise_survey:survey", [(settings, best)])
-    progress.stage("Looking for bursts")
-    return test_snr_db, name, facts.model_copy(update={"files": _files(settings)})
+    return test_snr_db, name, facts.model_copy(update={"files": files})
 
 
 def _files(settings: Settings) -> tuple[FileFacts, ...]:

@@ -14,7 +14,7 @@ PICK_COLOURS = {"measured": "#0072B2", "theory": "#D55E00", "textbook": "#009E73
 def describe_point(point: Point) -> str:
     others = {k: v for k, v in point.parameters().items() if k not in PAPER_PARAMETERS}
     return (
-        f"TSNR {point.tsnr_db:.2f} dB, P(H1) = {point.p_h1:.3g}, targets ({point.t_h0:.3g}, {point.t_h1:.3g})"
+        f"TSNR {point.tsnr_db:z.2f} dB, P(H1) = {point.p_h1:.3g}, targets ({point.t_h0:.3g}, {point.t_h1:.3g})"
         + "".join(f", {k} {v:.3g}" if isinstance(v, float) else f", {k} {v}" for k, v in others.items())
     )
 
@@ -114,7 +114,7 @@ def tally(verdicts: list[str]) -> str:
 
 def _place(point: Point) -> str:
     """A TSNR means little without its prior."""
-    return f"{point.tsnr_db:.1f} dB and P(H1) = {point.p_h1:.3g}"
+    return f"{point.tsnr_db:z.1f} dB and P(H1) = {point.p_h1:.3g}"
 
 
 def evidence(findings: Findings) -> list[str]:

@@ -12,7 +12,7 @@ from npopt.scenarios import build_scenario
 from npopt.scenarios.empirical import Empirical
 from npopt.settings.study import Settings
 from npopt.store.cell import CellRecord
-from npopt.study.counted_noise import survey_noise, with_noise
+from npopt.study.counted_noise import release_noise, survey_noise, with_noise
 from npopt.theory.noise_survey import refuse_unresolved
 from npopt.theory.numerical import grid_db
 from npopt.theory.optimum import ExactOptimum, unreachable_pd
@@ -80,6 +80,7 @@ def solve_problem(cell: CellRecord, workers: Workers, progress: Progress) -> Pro
         if noise := load_problem(cell).noise:
             for caution in noise.cautions():
                 progress.warn(caution)
+    release_noise(cell.settings, workers)
     return working_problem(cell, workers)
 
 
@@ -108,8 +109,10 @@ def find_optimum(settings: Settings, workers: Workers, progress: Progress, label
     if form := scenario.closed_form(point.pfa):
         return table(test_snr_db=ExactOptimum(form).test_snr_db(point), closed_form=form)
     if isinstance(scenario, Empirical):
-        settings = with_noise(settings, workers)
-        test_snr_db, name, noise = survey_noise(settings, list(scenario.classical_detectors), workers, progress)
+        settings, kinds = with_noise(settings, workers), list(scenario.classical_detectors)
+        # Or its samples could not be released.
+        del scenario
+        test_snr_db, name, noise = survey_noise(settings, kinds, workers, progress)
         table = partial(table, classical_name=name, noise=noise)
     else:
         news = _as_stage(progress, "Finding the test SNR", label, [1])

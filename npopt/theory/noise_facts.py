@@ -36,7 +36,7 @@ class NoiseFacts(Stored):
 
     def cautions(self) -> list[str]:
         return [
-            f"{file.name} has {file.burst_count:_} bursts in {file.burst_share:.2%} of its samples, the loudest "
+            f"{file.name} has bursts ({file.burst_count:_}) in {file.burst_share:.2%} of its samples, the loudest "
             f"{file.bursts[0][2]:.0f} dB over its neighbourhood at sample {file.bursts[0][0]:_}. They count as noise. "
             "If they are signals, annotate them in SigMF, which leaves them out."
             for file in self.files

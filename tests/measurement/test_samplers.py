@@ -7,7 +7,9 @@ import pytest
 from scipy import stats
 
 import npopt
+from npopt.core.seeds import generator
 from npopt.measurement.bench import Bench
+from npopt.measurement.samplers import tape
 from npopt.measurement.samplers.base import Inquiry
 from npopt.measurement.samplers.escalation import SAMPLERS
 
@@ -82,3 +84,32 @@ def test_a_measurement_says_which_samplers_ran_on_how_many_rows():
     heavy = npopt.evaluate(largest, STUDENT, pfa=PFA, snr_db=27, samples=100_000)
     # The rest are the rows under H1, and a few thousand to check the scorer.
     assert heavy.samplers["stratified sampling"] > 0 and 50_000 < sum(scored) - sum(heavy.samplers.values()) < 55_000
+
+
+def test_a_tape_gives_each_reader_the_same_normals_and_none_twice(monkeypatch):
+    monkeypatch.setattr(tape, "BLOCKS", 2)
+    shared, own = tape.Tape(generator(0)), generator(1)
+    first, second = shared.reader(), shared.reader()
+    values = np.concatenate([first(own, 1000, 7).ravel() for _ in range(50)])
+    assert np.array_equal(second(own, 100_000, 2).ravel(), values[:200_000])
+    # The last 13 reads were past the tape's end.
+    assert stats.kstest(values, "norm").pvalue > 0.001
+    assert len(np.unique(values.reshape(-1, 2), axis=0)) == len(values) // 2
+
+
+def test_a_bench_that_keeps_its_draws_gives_each_scorer_its_own_answer():
+    """The energy of the first k of 16 samples is chi-squared. The fewer they are, the more rows the mixture needs."""
+    scenario, snr_db, pfa = npopt.make_scenario(n=16), 8.0, 1e-6
+    scorers = {k: lambda z, k=k: np.square(z[:, :k]).sum(axis=1) for k in (16, 12, 10, 8, 4)}
+
+    def readings(order):
+        bench = Bench(scenario, pfa, snr_db, 100_000, 0.01, seed=0).keep_samples()
+        return {k: bench.measure(scorers[k]) for k in order}
+
+    found, backwards = readings(scorers), readings(reversed(scorers))
+    for k, reading in found.items():
+        exact = stats.chi2.sf(stats.chi2.isf(pfa, k) / (1 + 10 ** (snr_db / 10)), k)
+        assert reading.pd == backwards[k].pd
+        assert abs(reading.pd.value - exact) < 2 * reading.pd.half_width
+    assert max(reading.rows["importance sampling"] for reading in found.values()) > 50_000
+    assert max(reading.rows["subset simulation"] for reading in found.values()) > 100_000

@@ -1,9 +1,11 @@
-"""Reports that are drawn while the detectors are made."""
+"""Reports that are drawn while the detectors are made, and their font."""
 
 import threading
+import warnings
 
 import npopt
 from npopt.report import page, writing_reports
+from npopt.report.drawing import Chart, draw
 from npopt.store.record import Record
 
 
@@ -19,3 +21,10 @@ def test_a_page_names_no_detector_that_was_refused_while_it_was_drawn(copied, mo
         assert drawn.wait(60)
         record.cells[0].detector.save({})
     assert record.report_page.read_text() == "None"
+
+
+def test_a_letter_outside_the_trimmed_font_comes_from_the_whole_one(caplog):
+    chart = Chart("name", "", "", "", lambda panels: panels[0].axes.set_title("ΔP_D of Жук"))
+    with warnings.catch_warnings(action="error"):
+        pdf = draw(chart, ["pdf"]).files["name.pdf"]
+    assert not caplog.text and b"/FontFile2" in pdf and b"/Type3" not in pdf

@@ -118,3 +118,18 @@ def test_no_open_file_is_moved_or_deleted(tmp_path, monkeypatch):
     os.truncate(tmp_path / "mlflow.db", 5000)
     ensure_default_database(tmp_path, print)
     assert {"mlflow.db", ".driver.lock"} <= set(touched) and not (tmp_path / "mlruns/studies/quick").exists()
+
+
+@pytest.mark.parametrize("cache", ["new", "damaged", "unwritable"])
+def test_a_new_database_is_whole_whatever_the_machines_cache_holds(tmp_path, monkeypatch, cache):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    if cache == "unwritable":
+        (tmp_path / "cache").touch()
+    if cache == "damaged":
+        (tmp_path / "cache/npopt").mkdir(parents=True)
+        (tmp_path / f"cache/npopt/mlflow-{mlflow.__version__}.db").write_bytes(b"cut short")
+    for name in ("first", "second")[: 1 + (cache == "new")]:
+        (tmp_path / name / "mlruns").mkdir(parents=True)
+        client = mlflow.MlflowClient(ensure_default_database(tmp_path / name, pytest.fail))
+        client.create_experiment(name, str(tmp_path))
+        assert {each.name for each in client.search_experiments()} == {"Default", name}
