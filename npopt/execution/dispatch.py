@@ -110,6 +110,7 @@ class Dispatcher:
     ) -> dict[tuple[int, int], Outcome]:
         """By the position of the point, and the seed."""
         problem, kept = self.problem.for_pilots() if pilot else self.problem, frozenset(kept)
+        points = [problem.pilot_at(point) for point in points] if pilot else points
         jobs = [StackJob(problem, tuple(points[at] for at in group), some, kept) for group, some in stacks]
         found: dict[tuple[int, int], Outcome] = {}
         news = News(self.advance, [len(job.points) * len(job.seeds) for job in jobs])

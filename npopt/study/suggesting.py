@@ -46,7 +46,7 @@ class Suggester(ABC):
         """An undefined sensitivity ranks behind the defined ones."""
         worst = 1 + max((t.log10_sensitivity for t in trials if t.log10_sensitivity is not None), default=0)
         analytic = (worst if t.log10_sensitivity is None else t.log10_sensitivity for t in trials)
-        return [[a, t.first_delta_pd.value][-self._objectives :] for a, t in zip(analytic, trials, strict=True)]
+        return [[a, t.last_delta_pd.value][-self._objectives :] for a, t in zip(analytic, trials, strict=True)]
 
     def _add(self, study: optuna.Study, trial: Trial, values: list[float]) -> None:
         params = to_params(trial.point)
@@ -73,8 +73,8 @@ class Stateless(Suggester):
         self._seen += len(trials)
         self._shown = shown = [*self._shown, *trials]
         if len(shown) > HISTORY:
-            front = front_of(shown, lambda trial: trial.first_delta_pd)
-            best = sorted(shown, key=lambda trial: trial.first_delta_pd.value)[: HISTORY // 16]
+            front = front_of(shown, lambda trial: trial.last_delta_pd)
+            best = sorted(shown, key=lambda trial: trial.last_delta_pd.value)[: HISTORY // 16]
             kept = {trial.number for trial in (*best, *front[:: math.ceil((len(front) + 1) / (HISTORY // 8))])}
             others = [trial.number for trial in shown if trial.number not in kept]
             rng = generator(self.settings.seed, "history", self._seen)

@@ -68,7 +68,7 @@ def study_entry(cell: CellRecord) -> Entry:
 
 def trial_row(cell: CellRecord, trial: Trial, won: bool = False) -> dict[str, str]:
     """The tags that say how a trial is listed: by its ΔP_D, after the one that won."""
-    loss_ppm = round(1e6 * (1 + (trial.first_delta_pd if trial.is_pruned else trial.delta_pd).value))
+    loss_ppm = round(1e6 * (1 + trial.last_delta_pd.value))
     stage = "stopped after its pilot" if trial.is_pruned else "not confirmed"
     about = "The pick, on the search's seeds" if won else f"Search, {trial.origin}; {stage}"
     is_search = not cell.settings.is_one_point

@@ -60,6 +60,11 @@ class Problem:
         steps = max(round(self.settings.training.steps * (self.settings.search.pilot or 1)), 1)
         return replace(self, settings=self.settings.training_with(steps=steps))
 
+    def pilot_at(self, point: Point) -> Point:
+        """With fewer steps, noisy gradients need a higher rate to move the weights as far: by the root of the ratio."""
+        rate = point.learning_rate or self.settings.training.learning_rate
+        return point.model_copy(update={"learning_rate": rate / (self.settings.search.pilot or 1) ** 0.5})
+
 
 def stage_seeds(settings: Settings, stage: str, count: int) -> list[int]:
     return [derive(settings.seed, stage, index) for index in range(count)]

@@ -72,8 +72,13 @@ class Trial(Stored):
 
     @property
     def first_delta_pd(self) -> Estimate:
-        """Of the runs that every trial of its study has, which is what the sampler sees."""
+        """Of the runs that every trial of its study has."""
         return median_of(network.delta_pd for network in self.pilots or self.networks)
+
+    @property
+    def last_delta_pd(self) -> Estimate:
+        """Of the full runs, or else of the pilots. It is what the sampler sees."""
+        return self.first_delta_pd if self.is_pruned else self.delta_pd
 
     def measured(self) -> dict[str, Estimate | None]:
         """The median over the networks of each measured quantity."""

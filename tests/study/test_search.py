@@ -140,3 +140,24 @@ def test_pilots_promote_the_promising_for_a_third_of_the_steps(round_size):
     assert len(full) >= 20 and max(loss(trial.point) for trial in full[9:]) < losses[len(losses) // 2]
     pruned = next(trial for trial in trials if trial.is_pruned).row()
     assert (pruned["state"], pruned["delta_pd"]) == ("pruned", None) and pruned["pilot_delta_pd"] >= 0
+
+
+class Listening(optuna.samplers.RandomSampler):
+    def __init__(self):
+        super().__init__(0)
+        self.heard = []
+
+    def after_trial(self, study, trial, state, values):
+        self.heard.append(values[-1])
+
+
+def test_the_sampler_hears_of_a_full_run_in_place_of_its_pilot():
+    def misleading(points, seeds, pilot=False):
+        return made_up([point.but(tsnr_db=point.tsnr_db - 10 * pilot) for point in points], seeds)
+
+    settings, sampler = load_study("paper", {"search.pilot": 0.125}).cells[0].settings, Listening()
+    search = Search(exact_problem(settings), lambda _: sampler)
+    trials = run_round(search, [], misleading)
+    search.ask(trials)
+    assert sampler.heard == [loss(t.point.but(tsnr_db=t.point.tsnr_db - 10 * t.is_pruned)) for t in trials]
+    assert 0 < sum(trial.is_pruned for trial in trials) < len(trials)
