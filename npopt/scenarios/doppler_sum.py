@@ -47,7 +47,9 @@ class DopplerSum:
         # With the greatest −q added, these bound a texture's own term from below, and all the later ones from above.
         limits = np.column_stack([constants + np.log(weights.min(axis=1)), after + log_dampings - LOG_NEGLIGIBLE])
         tables = filters, self._precisions, snr * dampings, weights, limits
-        self._sweep: Callable[..., None] = partial(_sweep, *(np.ascontiguousarray(table, np.float32) for table in tables))
+        self._sweep: Callable[..., None] = partial(
+            _sweep, *(np.ascontiguousarray(table, np.float32) for table in tables)
+        )
         self._scratch_values = (sum(filters.shape) + 2) * TILE_ROWS
 
     def log_density(self, rotated: Array) -> Array:
