@@ -1,7 +1,8 @@
-"""Search quality and cost of each candidate sampler, on the real `paper` study with one replicate."""
+"""The default sampler against plain TPE on both objectives, in the seven-dimensional space of `best-detector`."""
 
-import time
 from contextlib import closing
+
+from optuna.samplers import TPESampler
 
 from npopt.core.intervals import median
 from npopt.execution.dispatch import Dispatcher
@@ -10,38 +11,35 @@ from npopt.settings.reading import load_study
 from npopt.study.driver import run_round
 from npopt.study.preparation import exact_problem
 from npopt.study.search import Search
-from npopt.trials.results import pareto_front
+from npopt.study.suggesting import STARTUP_TRIALS
 
-SEEDS = range(8)
-SAMPLERS = ("tpe", "nsga2", "random", "grid")
-# The corner from which the front's area is taken: log10 sensitivity, ΔP_D.
-REFERENCE = (-4.0, 0.2)
-
-
-def hypervolume(trials):
-    area, ceiling = 0.0, REFERENCE[1]
-    for trial in pareto_front(trials):
-        if trial.log10_sensitivity < REFERENCE[0] and trial.delta_pd.value < ceiling:
-            area += (REFERENCE[0] - trial.log10_sensitivity) * (ceiling - trial.delta_pd.value)
-            ceiling = trial.delta_pd.value
-    return area
+SEEDS = range(6)
+SAMPLERS = {
+    "TPE, every second point for ΔP_D alone (the default)": None,
+    "TPE on both objectives": lambda seed: TPESampler(seed=seed, multivariate=True, n_startup_trials=STARTUP_TRIALS),
+}
 
 
-def search(seed, sampler, workers):
-    problem = exact_problem(
-        load_study("paper", {"seed": seed, "search.replicates": 1, "search.sampler": sampler}).cells[0].settings
-    )
-    searcher, train = Search(problem), Dispatcher(problem, workers, lambda _: None)
-    trials, started = [], time.perf_counter()
-    while len(trials) < problem.settings.search.trials:
-        trials += run_round(searcher, trials, train)
-    return min(trial.delta_pd.value for trial in trials), hypervolume(trials), time.perf_counter() - started
+def suggested_losses(seed, workers):
+    """For each sampler, the ΔP_D of its suggestions. The space-filling rounds before them are the same for all."""
+    problem = exact_problem(load_study("best-detector", {"seed": seed}).cells[0].settings)
+    train, sizes = Dispatcher(problem, workers, lambda _: None), problem.settings.search
+
+    def continued(trials, factory, count):
+        search, trials = Search(problem, factory), list(trials)
+        while len(trials) < count:
+            trials += run_round(search, trials, train)
+        return trials
+
+    start = continued([], None, sizes.space_filling + 1)
+    searches = (continued(start, factory, sizes.trials)[len(start) :] for factory in SAMPLERS.values())
+    return [sorted(trial.delta_pd.value for trial in trials) for trials in searches]
 
 
 if __name__ == "__main__":
-    print("| Sampler | Best ΔP_D | Area under the front | Seconds |\n|---|---|---|---|")
     with closing(LocalWorkers("cpu", None, most_useful=4, trains=True, needs_kernel=True)) as pool:
-        pool.hardware  # noqa: B018 (starts the workers before the clock)
-        for name in SAMPLERS:
-            best, area, seconds = map(median, zip(*(search(s, name, pool) for s in SEEDS), strict=True))
-            print(f"| {name} | {best:.4f} | {area:.3f} | {seconds:.1f} |", flush=True)
+        by_seed = [suggested_losses(seed, pool) for seed in SEEDS]
+    print("| Sampler | Best ΔP_D | Tenth best |\n|---|---|---|")
+    for name, searches in zip(SAMPLERS, zip(*by_seed, strict=True), strict=True):
+        print(f"| {name} |", *(f"{median([losses[rank] for losses in searches]):.4f} |" for rank in (0, 9)))
+    print("\nThe default's best is lower on", sum(ours[0] < plain[0] for ours, plain in by_seed), "seeds.")

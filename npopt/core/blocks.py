@@ -38,8 +38,13 @@ class Blocked(NamedTuple):
 
     @classmethod
     def mean(cls, values: Array, blocks: Array, count: int) -> "Blocked":
-        mean = float(values.mean())
-        return cls(mean, (np.bincount(blocks, values, count) - mean * np.bincount(blocks, None, count)) / len(values))
+        return cls.of_sums(np.bincount(blocks, values, count), np.bincount(blocks, None, count))
+
+    @classmethod
+    def of_sums(cls, sums: Array, sizes: Array) -> "Blocked":
+        """The mean, from each block's sum and its number of rows."""
+        mean = float(sums.sum() / sizes.sum())
+        return cls(mean, (sums - mean * sizes) / sizes.sum())
 
     def minus(self, other: "Blocked") -> "Blocked":
         return Blocked(self.value - other.value, self.errors - other.errors)

@@ -18,6 +18,8 @@ from npopt.core.progress import Progress
 FIRST_BAR_S, BAR_PERIOD_S = 0.5, 0.25
 FIRST_LINE_S, LINE_PERIOD_S = 3, 10
 BAR_COLUMNS = 40
+# First-use costs distort the pace, so it is judged on this long or on a hundredth of the work.
+SETTLING_S = 3
 
 
 def console(stderr: bool = False) -> Console:
@@ -40,9 +42,12 @@ class _Tally:
         if self.first is None or done < self.first[1]:
             self.first = now_s, done
 
+    def _is_too_soon(self, now_s: float) -> bool:
+        return bool(self.first and now_s - self.first[0] < SETTLING_S and self.done - self.first[1] < self.total / 100)
+
     def left_s(self, now_s: float) -> float | None:
         first, done = self.first, self.done
-        if first is None or not first[1] < done < self.total:
+        if first is None or not first[1] < done < self.total or self._is_too_soon(now_s):
             return None
         return (self.total - done) * (now_s - first[0]) / (done - first[1])
 

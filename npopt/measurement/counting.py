@@ -22,6 +22,8 @@ from npopt.settings.fields import SNR_RANGE_DB
 from npopt.settings.scenario import rows_to_count
 
 H1_ROWS = 50_000
+# Ranking every row of a long part takes 40 bytes for each, though only the highest can raise an alarm.
+RANKED_ROWS = 1 << 18
 # A P_FA is resolved if the final part holds this many independent false alarms, which fix it to a third.
 FEWEST_ALARMS = 8
 # How far alarms cluster is judged where there are at least this many.
@@ -39,6 +41,7 @@ class CountingBench:
         self.scenario, self.part, self.pfa, self.snr_db, self.seed = scenario, part, pfa, snr_db, seed
         self.wanted = scenario.held_out_rows or rows_to_count(pfa)
         self.blocks = scenario.blocks(part, self.wanted)
+        self.block_rows = np.bincount(self.blocks, None, BLOCKS)
         self.every = -(-len(self.blocks) // H1_ROWS)
         self._kept: dict[float | None, list[Array]] = {}
 
@@ -66,10 +69,23 @@ class Count:
 
     @cached_property
     def null(self) -> NullScores:
-        return NullScores(self._h0, np.full(len(self._h0), 1 / len(self._h0)), BLOCKS, self.bench.blocks)
+        """Of a long part, the highest scores, and an even sample of the rest that stands for them all."""
+        scores, blocks, rows = self._h0, self.bench.blocks, len(self._h0)
+        if rows <= 2 * RANKED_ROWS:
+            return NullScores(scores, np.full(rows, 1 / rows), BLOCKS, blocks)
+        is_high = scores > np.partition(scores, -RANKED_ROWS)[-RANKED_ROWS]
+        is_kept, low_rows = is_high.copy(), rows - np.count_nonzero(is_high)
+        is_kept[:: rows // RANKED_ROWS] = True
+        is_high = is_high[is_kept]
+        weights = np.where(is_high, 1, low_rows / np.count_nonzero(~is_high)) / rows
+        return NullScores(scores[is_kept], weights, BLOCKS, blocks[is_kept])
+
+    def _alarms_by_block(self, threshold: Threshold) -> Array:
+        rows = np.flatnonzero(self._h0 >= threshold.value)
+        return np.bincount(self.bench.blocks[rows], threshold.decisions(self._h0[rows]), BLOCKS)
 
     def alarms(self, threshold: Threshold) -> Blocked:
-        return Blocked.mean(threshold.decisions(self._h0), self.bench.blocks, BLOCKS)
+        return Blocked.of_sums(self._alarms_by_block(threshold), self.bench.block_rows)
 
     def pfa(self, threshold: Threshold) -> Estimate:
         """Its error is on a log scale, and is never less than that of independent rows."""
@@ -79,8 +95,7 @@ class Count:
         return Estimate(rate.value, min(rate.value / down, plain.low), max(min(rate.value * up, 1), plain.high))
 
     def pfa_by_block(self, threshold: Threshold, rows_per_alarm: float) -> list[tuple[float, Estimate]]:
-        sizes = np.bincount(self.bench.blocks, None, BLOCKS) / rows_per_alarm
-        alarms = np.bincount(self.bench.blocks, threshold.decisions(self._h0), BLOCKS) / rows_per_alarm
+        sizes, alarms = self.bench.block_rows / rows_per_alarm, self._alarms_by_block(threshold) / rows_per_alarm
         return [(float(at), proportion(alarms[at], sizes[at])) for at in np.flatnonzero(sizes).tolist()]
 
     def hits(self, threshold: Threshold, snr_db: float) -> Blocked:

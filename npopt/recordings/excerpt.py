@@ -106,9 +106,11 @@ def read_part(
     available = sum(piece.stop - piece.start for piece in pieces)
     count = math.ceil(len(pieces) * min(most_samples / max(available, 1), 1))
     excluded = {id(each): annotated(each)[: None if without_annotated else 0] for each in recordings}
-    samples, runs, position = [np.empty(0, np.float32)], [np.empty((0, 3), int)], 0
-    for at in np.linspace(0, len(pieces) - 1, count).round().astype(int):
-        recording, start, stop, block = pieces[at]
+    pieces = [pieces[at] for at in np.linspace(0, len(pieces) - 1, count).round().astype(int)]
+    dtype = np.result_type(np.float32, *(each.read(0, 1) for each in recordings))
+    samples = np.empty(sum(piece.stop - piece.start for piece in pieces), dtype)
+    runs, position = [np.empty((0, 3), int)], 0
+    for recording, start, stop, block in pieces:
         good = usable(values := recording.read(start, stop), start, excluded[id(recording)])
         if by_cells := is_table(recording, n):
             good = good.reshape(-1, n).all(axis=1).repeat(n)
@@ -116,8 +118,8 @@ def read_part(
         if not by_cells:
             edges = _capture_starts(recording, start, stop)
             begins[edges] = good[edges]
-        firsts = np.flatnonzero(begins[good])
-        samples.append(values[good])
-        runs.append(np.column_stack([position + firsts, np.diff(firsts, append=len(samples[-1])), 0 * firsts + block]))
-        position += len(samples[-1])
-    return Part(np.concatenate(samples), np.concatenate(runs), available)
+        firsts, size = np.flatnonzero(begins[good]), np.count_nonzero(good)
+        samples[position : position + size] = values[good]
+        runs.append(np.column_stack([position + firsts, np.diff(firsts, append=size), 0 * firsts + block]))
+        position += int(size)
+    return Part(samples[:position], np.concatenate(runs), available)

@@ -78,7 +78,7 @@ def loss_axis(axes: Axes, which: str) -> None:
     rescale(axes, which, "symlog", linthresh=0.01, linscale=0.4)
     getattr(axes, f"set_{which}lim")(low - 0.15 * abs(low) - 0.001, 1.15 * high)
     # Labels side by side need more room than labels above one another.
-    between = [0.02, 0.05, 0.2, 0.5] if which == "y" else [0.03, 0.3]
+    between = [0.02, 0.05, 0.2, 0.5] if which == "y" or low > 0.02 else [0.03, 0.3]
     axis.set_major_locator(FixedLocator(sorted([-0.01, 0, 0.01, 0.1, 1, *between])))
 
 

@@ -149,7 +149,9 @@ def read_excerpt(settings: RecordedSettings) -> Excerpt:
                 )
             if not 0 < power < np.inf:
                 raise InputError(f"{first.name} is constant, or overflows, so it is not noise.")
-            values = (part.samples - (offset if first.is_complex else offset.real)) / power**0.5
+            values = part.samples
+            values -= offset if first.is_complex else offset.real
+            values /= power**0.5
             parts[name] = part._replace(
                 samples=values.astype(np.complex64 if first.is_complex else np.float32, copy=False)
             )

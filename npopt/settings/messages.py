@@ -44,10 +44,11 @@ def shown(value: Any) -> str:
 
 
 def _explain(model: type[BaseModel], table: Any, problem: Mapping[str, Any], options: bool) -> str:
-    path, value = [], table
-    for part in problem["loc"]:
-        # The location also holds list positions and the scenario's kind, which are not keys.
-        if isinstance(value, Mapping) and part in value:
+    path, value, location = [], table, list(problem["loc"])
+    while location:
+        part = location.pop(0)
+        # The location also holds list positions and the scenario's kind, which are not keys, though one may be alike.
+        if isinstance(value, Mapping) and part in value and not (location and part == value.get("kind")):
             path.append(part)
             value = value[part]
     mend = re.sub(r"^Value error, ", "", problem["msg"]).replace("Input should be", "it must be")

@@ -4,6 +4,7 @@ import math
 
 from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
+from npopt.study.confirmation import PROFILE_OFFSETS_DB
 from npopt.study.verdict import Findings
 
 PICK_NAMES = {"measured": "Measured pick", "theory": "Theory's pick", "textbook": "Textbook point"}
@@ -13,6 +14,9 @@ PICK_COLOURS = {"measured": "#0072B2", "theory": "#D55E00", "textbook": "#009E73
 
 def describe_point(point: Point) -> str:
     others = {k: v for k, v in point.parameters().items() if k not in PAPER_PARAMETERS}
+    if others.get("loss") == "cross-entropy":
+        # Its output is bounded, whichever was drawn.
+        others.pop("output", None)
     return (
         f"TSNR {point.tsnr_db:z.2f} dB, P(H1) = {point.p_h1:.3g}, targets ({point.t_h0:.3g}, {point.t_h1:.3g})"
         + "".join(f", {k} {v:.3g}" if isinstance(v, float) else f", {k} {v}" for k, v in others.items())
@@ -31,7 +35,8 @@ def scope(settings: Settings, point: Point) -> str:
         shape = f"{network.class_name}({', '.join(f'{key}={_shown(value)}' for key, value in network.options.items())})"
     spread = f", over {spread_db:.3g} dB of SNR" if (spread_db := settings.spread_db_at(point)) else ""
     rows = f", trained on {settings.training.samples} rows" if settings.training.samples else ""
-    return f"{shape} with a {network.output} output and the {settings.training.prior} prior{rows}{spread}"
+    loss = ", cross-entropy" * (settings.loss_at(point) == "cross-entropy")
+    return f"{shape} with a {network.output} output{loss} and the {settings.training.prior} prior{rows}{spread}"
 
 
 def headline(settings: Settings, findings: Findings) -> str:
@@ -138,9 +143,8 @@ def evidence(findings: Findings) -> list[str]:
         lines.append(f"Choosing by the pilots alone {outcome}.{ranks}")
     if findings.tsnr_range_db:
         lines.append(
-            "With its other settings, a TSNR from {:.1f} to {:.1f} dB is as good as the pick's.".format(
-                *findings.tsnr_range_db
-            )
+            "With its other settings, a TSNR from {:z.1f} to {:z.1f} dB is as good as the pick's, of those tried "
+            "within {} dB of it.".format(*findings.tsnr_range_db, max(PROFILE_OFFSETS_DB))
         )
     return lines
 

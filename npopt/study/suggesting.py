@@ -39,9 +39,6 @@ class Suggester(ABC):
     def learn(self, trials: Sequence[Trial]) -> None:
         """Hear how the next round went, whether or not this suggester was asked for it."""
 
-    def _study(self, sampler: samplers.BaseSampler) -> optuna.Study:
-        return optuna.create_study(directions=["minimize"] * self._objectives, sampler=sampler)
-
     def _values(self, trials: Sequence[Trial]) -> list[list[float]]:
         """An undefined sensitivity ranks behind the defined ones."""
         worst = 1 + max((t.log10_sensitivity for t in trials if t.log10_sensitivity is not None), default=0)
@@ -54,7 +51,11 @@ class Suggester(ABC):
 
 
 class Stateless(Suggester):
-    """For a sampler that knows only the trials that it is shown. Each round has a new one, so resuming is free."""
+    """For a sampler that knows only the trials that it is shown. Each round has a new one, so resuming is free.
+
+    The measured pick is just one end of the Pareto front, and a sampler of both objectives can stay at the other. So
+    every second point is suggested for ΔP_D alone.
+    """
 
     def __init__(self, settings: Settings, objectives: int, factory: Factory) -> None:
         super().__init__(settings, objectives)
@@ -64,10 +65,17 @@ class Stateless(Suggester):
     def suggest(self, given: Sequence[Point], count: int) -> list[Point]:
         if not count:
             return []
-        study = self._study(self._factory(derive(self.settings.seed, "sampler", self._seen) % 2**32))
+        studies = [self._told(objectives) for objectives in range(self._objectives, 0, -1)]
+        first = self._seen + len(given)
+        asked = (studies[number % len(studies)].ask(self._distributions) for number in range(first, first + count))
+        return [from_params(self.settings.space, trial.params) for trial in asked]
+
+    def _told(self, objectives: int) -> optuna.Study:
+        sampler = self._factory(derive(self.settings.seed, "sampler", self._seen, objectives) % 2**32)
+        study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
         for trial, values in zip(self._shown, self._values(self._shown), strict=True):
-            self._add(study, trial, values)
-        return [from_params(self.settings.space, study.ask(self._distributions).params) for _ in range(count)]
+            self._add(study, trial, values[-objectives:])
+        return study
 
     def learn(self, trials: Sequence[Trial]) -> None:
         self._seen += len(trials)
@@ -87,7 +95,8 @@ class Stateful(Suggester):
 
     def __init__(self, settings: Settings, objectives: int, factory: Factory) -> None:
         super().__init__(settings, objectives if _takes_two_objectives(factory) else 1)
-        self._live = self._study(made_by(factory, derive(settings.seed, "sampler") % 2**32))
+        sampler = made_by(factory, derive(settings.seed, "sampler") % 2**32)
+        self._live = optuna.create_study(directions=["minimize"] * self._objectives, sampler=sampler)
         self._pending: list[optuna.Trial] = []
 
     def suggest(self, given: Sequence[Point], count: int) -> list[Point]:

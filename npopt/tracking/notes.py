@@ -112,6 +112,15 @@ def cell_note(state: CellState) -> str:
     return _paragraphs(page.first_line(verdict, advice, f"Figure of {drawn}"), figure, detail, f"{_COLUMNS} {table}.")
 
 
+def pick_note(result: StudyResult, role: str, parent: Page) -> str:
+    pick = result.findings.picks[role]
+    name = "Use" if role == "measured" else f"{narrative.PICK_NAMES[role]}, for comparison:"
+    return _paragraphs(
+        f"**{name}** {plain(narrative.describe_point(pick.point))}. ΔP_D is {pick.delta_pd:.3f} on fresh seeds.",
+        f"[The study's verdict, report and detector]({parent.route})",
+    )
+
+
 def sweep_note(states: Sequence[CellState], cells: int, page: Page) -> str:
     verdicts: list[str] = [state.result.verdict for state in states if state.result]
     verdict, detail = f"Theory predicts in {verdicts.count('predicts')} of {cells} cells.", narrative.tally(verdicts)

@@ -4,7 +4,7 @@ from mlflow.entities import ViewType
 
 from npopt.store.cell import CellRecord
 from npopt.study.result import StudyResult
-from npopt.tracking import entries
+from npopt.tracking import entries, notes
 from npopt.tracking.entries import PARENT, TRIAL, Entry
 from npopt.tracking.experiment import Experiment, stored_params
 
@@ -30,11 +30,12 @@ def sync_picks(experiment: Experiment, parent_id: str, cell: CellRecord, result:
 
     mark("npopt.pareto", "true", front)
     mark(PICK, "measured", winners)
-    _confirmed_runs(experiment, parent_id, entries.pick_entries(result) if result else {})
+    _confirmed_runs(experiment, parent_id, result)
 
 
-def _confirmed_runs(experiment: Experiment, parent_id: str, picks: dict[str, Entry]) -> None:
+def _confirmed_runs(experiment: Experiment, parent_id: str, result: StudyResult | None) -> None:
     """A run's parameters can never change, so a pick that has moved gets a new run. The others keep theirs."""
+    picks = entries.pick_entries(result) if result else {}
     identity, kept = {"npopt.stage": "final", PARENT: parent_id}, {}
     for run in experiment.find(identity, ViewType.ACTIVE_ONLY):
         role = run.data.tags[PICK]
@@ -44,6 +45,10 @@ def _confirmed_runs(experiment: Experiment, parent_id: str, picks: dict[str, Ent
             experiment.retire(run)
     for role, entry in picks.items():
         run = kept.get(role) or experiment.client.create_run(experiment.id, tags=identity | {PICK: role})
+        assert result
+        note = notes.pick_note(result, role, notes.Page(experiment.id, parent_id, running=False))
+        if text := notes.replacement(run.data.tags.get(notes.NOTE), note):
+            entry.tags[notes.NOTE] = text
         experiment.log(run.info.run_id, entry)
         if run.info.status != "FINISHED":
             experiment.client.set_terminated(run.info.run_id)

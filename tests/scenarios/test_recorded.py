@@ -1,13 +1,14 @@
 """Recorded noise: its split, its counts and their intervals, against simulations whose answers are known."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy import signal, stats
 
 import npopt
-from npopt.measurement.counting import Count, CountingBench
+from npopt.measurement.counting import RANKED_ROWS, Count, CountingBench
 from npopt.measurement.roc import Threshold
 from npopt.recordings import ReadOptions, open_recordings
 from npopt.recordings.bursts import scan
@@ -197,3 +198,18 @@ def test_the_needed_snr_is_found_where_the_pd_rises_and_falls_again_within_10_db
     amplitudes = np.linspace(0, 2.6, 2601)
     pds = stats.norm.cdf(4.2 - amplitudes) - stats.norm.cdf(stats.norm.isf(0.1) - amplitudes)
     assert found.value == pytest.approx(20 * np.log10(amplitudes[np.argmax(pds > 0.8)] / 4), abs=0.7)
+
+
+@pytest.mark.parametrize("levels", [None, 3])
+def test_a_long_part_keeps_its_rare_thresholds_exact_and_its_common_ones_close(levels):
+    scores = np.random.default_rng(0).exponential(size=8 * RANKED_ROWS).astype(np.float32)
+    scores = scores if levels is None else np.minimum(np.floor(scores), levels)
+    blocks = (np.arange(len(scores)) * 32 // len(scores)).astype(np.int8)
+    bench = SimpleNamespace(blocks=blocks, block_rows=np.bincount(blocks), scores=lambda *_: scores)
+    count = Count(bench, None)
+    for pfa in (1e-5, 1e-3, 0.04, 0.3):
+        threshold = count.null.threshold(pfa)
+        counted = threshold.decisions(scores).mean()
+        # At 0.3 it comes from one row in eight, which errs by 0.3%.
+        assert counted == pytest.approx(pfa, rel=0.012 if pfa == 0.3 else 1e-6)
+        assert count.alarms(threshold).value == pytest.approx(counted)

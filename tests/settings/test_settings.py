@@ -129,3 +129,9 @@ def test_any_override_loads_or_is_refused_politely(overrides):
         assert any(key.rpartition(".")[2] in str(refusal) or key.partition(".")[0] in str(refusal) for key in overrides)
     else:
         assert type(study).model_validate_json(study.model_dump_json(by_alias=True)) == study
+
+
+@pytest.mark.parametrize(("key", "value"), [("cnr_db", 60), ("shape", 0.01), ("clutter", "x")])
+def test_a_key_that_is_spelt_like_the_kind_is_not_blamed_for_another(key, value):
+    with pytest.raises(InputError, match=f"^scenario.{key} = "):
+        load_study("paper", {"scenario.kind": "clutter", "scenario.clutter": "k", f"scenario.{key}": value})

@@ -1,3 +1,5 @@
+import statistics
+
 import numpy as np
 import optuna
 import pytest
@@ -161,3 +163,10 @@ def test_the_sampler_hears_of_a_full_run_in_place_of_its_pilot():
     search.ask(trials)
     assert sampler.heard == [loss(t.point.but(tsnr_db=t.point.tsnr_db - 10 * t.is_pruned)) for t in trials]
     assert 0 < sum(trial.is_pruned for trial in trials) < len(trials)
+
+
+def test_every_second_suggestion_follows_the_measured_objective_alone():
+    """The analytic objective is least near 15 dB, and this loss at 3 dB."""
+    trials = searched({"search.trials": 96, "search.round_size": 8, "space.p_h1": 0.5})[48:]
+    alone, both = ([abs(trial.point.tsnr_db - 3) for trial in trials[start::2]] for start in (1, 0))
+    assert statistics.median(alone) < 2 < statistics.median(both)

@@ -85,3 +85,10 @@ def test_a_running_sweep_gives_the_answers_that_it_has(finished_sweep, copied):
     assert note.startswith("**Running: 1 of 2 cells have a verdict.**") and "[Report]" not in note
     assert f"{first.verdict}. Use {describe_point(first.measured_pick.point)}" in note and "Running: 6 of 6" in note
     assert {run.info.status for run in runs if "npopt.cell" in run.data.tags} == {"RUNNING"}
+
+
+def test_the_picks_own_page_gives_its_settings_and_the_way_to_the_verdict(copied):
+    runs = mlflow_runs(mlflow_client(copied))
+    (pick,) = [run for run in runs if run.info.run_name.startswith("★")]
+    note, point = pick.data.tags[NOTE], npopt.load("tiny", folder=copied).measured_pick.point
+    assert f"**Use** {describe_point(point)}" in note and f"runs/{parent_of(runs).info.run_id})" in note
