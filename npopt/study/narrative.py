@@ -142,9 +142,10 @@ def evidence(findings: Findings) -> list[str]:
         outcome = "gives the same pick" if is_same else f"has a regret of {pilot.regret:.3f}"
         lines.append(f"Choosing by the pilots alone {outcome}.{ranks}")
     if findings.tsnr_range_db:
+        low_db, high_db = findings.tsnr_range_db
         lines.append(
-            "With its other settings, a TSNR from {:z.1f} to {:z.1f} dB is as good as the pick's, of those tried "
-            "within {} dB of it.".format(*findings.tsnr_range_db, max(PROFILE_OFFSETS_DB))
+            f"With its other settings, a TSNR from {low_db:z.1f} to {high_db:z.1f} dB is as good as the pick's. "
+            f"TSNRs were tried up to {max(PROFILE_OFFSETS_DB)} dB from it."
         )
     return lines
 

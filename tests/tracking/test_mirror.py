@@ -91,4 +91,4 @@ def test_the_picks_own_page_gives_its_settings_and_the_way_to_the_verdict(copied
     runs = mlflow_runs(mlflow_client(copied))
     (pick,) = [run for run in runs if run.info.run_name.startswith("★")]
     note, point = pick.data.tags[NOTE], npopt.load("tiny", folder=copied).measured_pick.point
-    assert f"**Use** {describe_point(point)}" in note and f"runs/{parent_of(runs).info.run_id})" in note
+    assert f"**Use** {describe_point(point)}" in note and f"runs/{parent_of(runs).info.run_id}?" in note
