@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from hard_decisions import DECISIONS, powers, randomised
-from scipy import stats
 
 import npopt
 from npopt.measurement.samplers import gates
@@ -44,7 +43,8 @@ def test_a_region_that_no_sampler_can_weigh_gets_a_wide_interval():
             return self.deviations * (rng.standard_normal((rows, 32)) + snr**0.5)
 
         def log_density(self, z, snr):
-            return stats.norm.logpdf(z, self.deviations * snr**0.5, self.deviations).sum(axis=1)
+            constant = np.log(2 * np.pi * self.deviations**2).sum()
+            return -(np.square(z / self.deviations - snr**0.5).sum(axis=1) + constant) / 2
 
     found = npopt.evaluate(lambda z: (z > 0).all(1), Unequal(), pfa=1e-10, snr_db=10, precision=0.05)
     assert found.pd_ci[0] <= DECISIONS["all positive"][-1] <= found.pd_ci[1]
