@@ -47,7 +47,7 @@ network = nn.Sequential(nn.Linear(16, 2048), nn.ReLU(), nn.Linear(2048, 2048), n
 npopt.evaluate(lambda z: network(z).ravel(), npopt.make_scenario(), pfa=1e-6, snr_db=6, samples=1_000_000)
 """
 UNKNOWN_DOPPLER = {"scenario.kind": "clutter", "scenario.clutter": "k", "scenario.doppler": "unknown"}
-LONGEST_CASE_S, PROGRESS_TARGET_S, TIME_LEFT_TARGET_S = 75, 5, 30
+LONGEST_CASE_S, PROGRESS_TARGET_S, TIME_LEFT_TARGET_S = 400, 5, 30
 
 
 def _evaluate_s(case, limit_s):
