@@ -14,9 +14,8 @@ $(INSTALLED): pyproject.toml constraints.txt
 study: $(INSTALLED)
 	$(BIN)/npopt run studies/paper.toml
 
-# One worker more than two cores, since many tests wait for servers and child processes.
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 2
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n 2 -m slow -rP
