@@ -145,7 +145,7 @@ def evidence(findings: Findings) -> list[str]:
         low_db, high_db = findings.tsnr_range_db
         lines.append(
             f"With its other settings, a TSNR from {low_db:z.1f} to {high_db:z.1f} dB is as good as the pick's. "
-            f"TSNRs were tried up to {max(PROFILE_OFFSETS_DB)} dB from it."
+            f"The scan around it stops at ±{max(PROFILE_OFFSETS_DB)} dB."
         )
     return lines
 
