@@ -42,14 +42,13 @@ class _Tally:
         if self.first is None or done < self.first[1]:
             self.first = now_s, done
 
-    def _is_too_soon(self, now_s: float) -> bool:
-        return bool(self.first and now_s - self.first[0] < SETTLING_S and self.done - self.first[1] < self.total / 100)
-
     def left_s(self, now_s: float) -> float | None:
-        first, done = self.first, self.done
-        if first is None or not first[1] < done < self.total or self._is_too_soon(now_s):
+        if self.first is None or not self.first[1] < self.done < self.total:
             return None
-        return (self.total - done) * (now_s - first[0]) / (done - first[1])
+        elapsed_s, gained = now_s - self.first[0], self.done - self.first[1]
+        if elapsed_s < SETTLING_S and gained < self.total / 100:
+            return None
+        return (self.total - self.done) * elapsed_s / gained
 
 
 class Bar(Progress):

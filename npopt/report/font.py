@@ -4,6 +4,7 @@ A PDF holds a subset of its font, and cutting that from all 6,000 glyphs takes l
 """
 
 import io
+import zlib
 from functools import cache
 
 import matplotlib as mpl
@@ -31,6 +32,6 @@ def _trimmed() -> bytes:
 @cache
 def families() -> list[str]:
     """For `font.family`. Any other letter comes from the whole font, and a browser may have neither."""
-    if path := cached_file(f"font-{mpl.__version__}-{len(CHARACTERS)}.ttf", _trimmed):
+    if path := cached_file(f"font-{mpl.__version__}-{zlib.crc32(CHARACTERS.encode()):08x}.ttf", _trimmed):
         font_manager.fontManager.ttflist.append(font_manager.FontEntry(str(path), name=TRIMMED, size="scalable"))
     return [TRIMMED] * bool(path) + ["sans-serif"]

@@ -13,6 +13,7 @@ def cached_file(name: str, make: Callable[[], bytes]) -> Path | None:
     path = user_cache_path("npopt") / name
     try:
         if not path.is_file():
+            # First, so that nothing is made that cannot be kept.
             path.parent.mkdir(parents=True, exist_ok=True)
             store(path, make())
     except OSError:

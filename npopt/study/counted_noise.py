@@ -37,6 +37,7 @@ def with_noise(settings: Settings, workers: Workers) -> Settings:
     if settings.scenario.kind != "recorded":
         return settings
     checked = with_checksums(settings.scenario)
+    # Sent with every job, the excerpt is held several times over.
     if not workers.sees_files:
         checked = checked.carrying(_excerpt(checked))
     return settings.model_copy(update={"scenario": checked})

@@ -43,11 +43,12 @@ def _confirmed_runs(experiment: Experiment, parent_id: str, result: StudyResult 
             kept[role] = run
         else:
             experiment.retire(run)
+    if result is None:
+        return
+    parent = notes.Page(experiment.id, parent_id, running=False)
     for role, entry in picks.items():
         run = kept.get(role) or experiment.client.create_run(experiment.id, tags=identity | {PICK: role})
-        assert result
-        note = notes.pick_note(result, role, notes.Page(experiment.id, parent_id, running=False))
-        if text := notes.replacement(run.data.tags.get(notes.NOTE), note):
+        if text := notes.replacement(run.data.tags.get(notes.NOTE), notes.pick_note(result, role, parent)):
             entry.tags[notes.NOTE] = text
         experiment.log(run.info.run_id, entry)
         if run.info.status != "FINISHED":
