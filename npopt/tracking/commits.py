@@ -12,10 +12,12 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, event
+from sqlalchemy import Engine, Result, TextClause, event
+from sqlalchemy.orm import ORMExecuteState, Session
 
 # Within `one_commit`, the connection that holds the transaction on each file.
 _holders: ContextVar[dict[str, sqlite3.Connection] | None] = ContextVar("holders", default=None)
+_pragmas: ContextVar[dict[object, Result[Any]] | None] = ContextVar("pragmas", default=None)
 # As long as MLflow waits for another writer.
 BUSY_TIMEOUT_S = 20
 
@@ -58,22 +60,38 @@ def _join(dialect: Any, _record: object, _arguments: object, options: dict[str, 
         options["factory"] = _Joining
 
 
+def _skip_repeated_pragma(state: ORMExecuteState) -> Result[Any] | None:
+    """MLflow sets three in each of a trial's six sessions, and each makes SQLite prepare every statement anew."""
+    done, statement = _pragmas.get(), state.statement
+    if done is None or not (isinstance(statement, TextClause) and statement.text.startswith("PRAGMA")):
+        return None
+    # Nothing in a block reads an object of a session that has ended.
+    state.session.expire_on_commit = False
+    if (key := (state.session.bind, statement.text)) not in done:
+        done[key] = state.invoke_statement()
+        # One with an unread row stays active, and SQLite then ignores the pragma that makes LIKE heed case.
+        done[key].close()
+    return done[key]
+
+
 def allow_joint_commits() -> None:
     """For the whole process, before it opens any database. Without this, `one_commit` changes nothing."""
     event.listen(Engine, "do_connect", _join)
+    event.listen(Session, "do_orm_execute", _skip_repeated_pragma)
 
 
 @contextmanager
 def one_commit() -> Iterator[None]:
     """What the block writes to an SQLite file lands together, or not at all. Other writers wait, so keep it short."""
     holders: dict[str, sqlite3.Connection] = {}
-    token = _holders.set(holders)
+    token, other = _holders.set(holders), _pragmas.set({})
     try:
         yield
         for holder in holders.values():
             holder.commit()
     finally:
         _holders.reset(token)
+        _pragmas.reset(other)
         for holder in holders.values():
             holder.close()
 
