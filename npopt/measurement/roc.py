@@ -28,6 +28,18 @@ class Threshold:
         return float(len(ascending) - through + self.tie_share * (through - below))
 
 
+def ascending_order(scores: Array) -> Array:
+    """`argsort`, three times as fast for float32, where a score and its position fit in one integer to sort."""
+    if scores.dtype != np.float32:
+        return scores.argsort()
+    bits = scores.view(np.int32)
+    # The bits of negative floats are in reverse order.
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32
+    keys |= np.arange(len(scores))
+    keys.sort()
+    return keys & 0xFFFFFFFF
+
+
 class NullScores:
     """Scores whose weights sum to probabilities under H0.
 
@@ -45,7 +57,7 @@ class NullScores:
         unseen: float = 0.0,
         signs: Array | None = None,
     ) -> None:
-        order = np.argsort(scores)[::-1]
+        order = ascending_order(scores)[::-1]
         self._ascending = scores[order[::-1]]
         self.scores, self.weights = self._ascending[::-1], weights[order]
         self.families = None if families is None else families[order]
@@ -110,6 +122,8 @@ class NullScores:
 
 def pooled(runs: Sequence[NullScores]) -> NullScores:
     """The average of independent runs of subset simulation, by their sizes."""
+    if len(runs) == 1:
+        return runs[0]
     offsets = np.cumsum([0] + [run.draws for run in runs])
     return NullScores(
         np.concatenate([run.scores for run in runs]),

@@ -28,23 +28,29 @@ class Population(NamedTuple):
 
     def copied(self, kept: Array, particles: int, rng: np.random.Generator) -> tuple["Population", Array]:
         """Copies of the particles at the positions `kept`, with the same total weight, and the parent of each."""
+        if self.cohorts.any():
+            parents, weights = self._by_cohort(kept, particles, rng)
+        else:
+            parents = self._parents(kept, particles, rng)
+            weights = np.full(particles, self.weights[kept].sum() / particles)
+        states = self.states.take(parents, axis=0)
+        return Population(states, weights, self.families[parents], self.cohorts[parents]), parents
+
+    def _by_cohort(self, kept: Array, particles: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The parents and weights of the copies."""
         members = self.cohorts[kept]
         labels = np.flatnonzero(np.bincount(members))
         masses = np.bincount(members, self.weights[kept])[labels]
         shares = (masses / masses.sum() + EQUAL_SHARE / len(labels)) / (1 + EQUAL_SHARE)
         sizes = np.diff(np.rint(shares.cumsum() * (particles - len(labels))), prepend=0).astype(int) + 1
-        parents = np.concatenate(
-            [self._parents(kept[members == label], size, rng) for label, size in zip(labels, sizes, strict=True)]
-        )
-        weights = (masses / sizes).repeat(sizes)
-        states = self.states.take(parents, axis=0)
-        return Population(states, weights, self.families[parents], labels.repeat(sizes)), parents
+        parents = [self._parents(kept[members == label], size, rng) for label, size in zip(labels, sizes, strict=True)]
+        return np.concatenate(parents), (masses / sizes).repeat(sizes)
 
     def _parents(self, positions: Array, size: int, rng: np.random.Generator) -> Array:
         """Each is copied in proportion to its weight, to within one copy."""
         positions = rng.permutation(positions)
         weights = self.weights[positions]
-        if np.ptp(weights) == 0:
-            return np.resize(positions, size)
+        if (weights == weights[0]).all():
+            return positions.take(np.arange(size), mode="wrap")
         ends = weights.cumsum()
         return np.asarray(positions[ends.searchsorted((np.arange(size) + rng.random()) / size * ends[-1])])

@@ -14,7 +14,7 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.seeds import generator
-from npopt.measurement.roc import Calibration, NullScores, Scorer, calibrate, pooled
+from npopt.measurement.roc import Calibration, NullScores, Scorer, ascending_order, calibrate, pooled
 from npopt.measurement.samplers.base import Exceedances, Inquiry, Sampler, SubsetRun
 from npopt.measurement.samplers.walk import Walk
 from npopt.measurement.samplers.white import white_noise
@@ -47,12 +47,13 @@ def simulate(
     strides = dict.fromkeys(walk.steps, FIRST_STRIDE)
     dropped: list[tuple[Array, Array, Array]] = []
     while (mass := population.weights.sum()) * KEPT_SHARE > pfa:
-        order = scores.argsort()
+        order = ascending_order(scores)
         level = scores[order[population.weights[order].cumsum().searchsorted((1 - KEPT_SHARE + 1e-9) * mass)]]
         passed = scores > level
         if not passed.any():
             break
-        dropped.append((scores[~passed], population.weights[~passed], population.families[~passed]))
+        failed = np.flatnonzero(~passed)
+        dropped.append((scores[failed], population.weights[failed], population.families[failed]))
         population, parents = population.copied(np.flatnonzero(passed), particles, rng)
         states, scores = population.states, scores[parents]
         for step in walk.steps:
