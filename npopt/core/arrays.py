@@ -1,13 +1,16 @@
-"""The array type of the numerical code, and how it is cut into pieces that fit the cache."""
+"""The array type of the numerical code, and how arrays are cut and placed to suit the cache."""
 
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 CHUNK_VALUES = 1 << 17
+LINE_VALUES = 16
+"""The float32 values in a cache line, which is a whole number of vectors."""
 
 
 def chunks(rows: int, width: int) -> Iterator[slice]:
@@ -15,3 +18,9 @@ def chunks(rows: int, width: int) -> Iterator[slice]:
     step = max(CHUNK_VALUES // width, 16)
     for start in range(0, rows, step):
         yield slice(start, min(start + step, rows))
+
+
+def aligned_zeros(count: int) -> Array:
+    """A vector that straddles two cache lines takes twice as long to load."""
+    spare = np.zeros(count + LINE_VALUES, np.float32)
+    return spare[-spare.ctypes.data // spare.itemsize % LINE_VALUES :][:count]

@@ -15,6 +15,11 @@ def derive(seed: int, *labels: object) -> int:
     return int.from_bytes(hashlib.sha256(text.encode()).digest()[:6])
 
 
+def stage_seeds(seed: int, stage: str, count: int) -> list[int]:
+    """Those that a study's networks train on in its "search", "selection" or "final" stage."""
+    return [derive(seed, stage, index) for index in range(count)]
+
+
 def generator(seed: int, *labels: object) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64(derive(seed, *labels)))
 

@@ -12,8 +12,8 @@ from functools import partial
 import numba
 import numpy as np
 
-from npopt.core.arrays import Array
-from npopt.simd.arrays import FLOATS_TYPE, aligned_zeros, given_type
+from npopt.core.arrays import Array, aligned_zeros
+from npopt.simd.arrays import FLOATS_TYPE, given_type
 from npopt.simd.compiling import compiled, entry
 from npopt.simd.functions import LOG2_E, exp2
 from npopt.simd.processor import LANES

@@ -25,11 +25,29 @@ def fitted(function: Callable[[Array], Array], low: float, high: float, degree: 
 
 
 _exp2_near_zero = fitted(np.exp2, -0.5, 0.5, 5)
+# 2^x is (c + x) / (c - x), where c = x coth(x ln(2) / 2) is nearly a line in x². This one spreads the error evenly.
+_EVEN_AT_ZERO, _EVEN_SLOPE = 2.8854081, 0.1152361
+
+
+@inlined
+def _whole_and_rest(power: Vector) -> tuple[Vector, Vector]:
+    """2 to the nearest whole power, and what is left of the power."""
+    power = if_below(power, -LARGEST_POWER, -LARGEST_POWER, power)
+    power = if_below(LARGEST_POWER, power, LARGEST_POWER, power)
+    rounded = power + _ROUNDER
+    return low_bits_as_exponent(rounded), power - (rounded - _ROUNDER)
 
 
 @inlined
 def exp2(power: Vector) -> Vector:
-    power = if_below(power, -LARGEST_POWER, -LARGEST_POWER, power)
-    power = if_below(LARGEST_POWER, power, LARGEST_POWER, power)
-    rounded = power + _ROUNDER
-    return _exp2_near_zero(power - (rounded - _ROUNDER)) * low_bits_as_exponent(rounded)
+    whole, rest = _whole_and_rest(power)
+    return _exp2_near_zero(rest) * whole
+
+
+@inlined
+def over_one_plus_exp2(power: Vector) -> Vector:
+    """1 / (1 + 2^power). It must divide anyway, so a fraction stands in for the longer polynomial."""
+    whole, rest = _whole_and_rest(power)
+    even = rest * rest * _EVEN_SLOPE + _EVEN_AT_ZERO
+    below = even - rest
+    return below / (below + (even + rest) * whole)

@@ -1,4 +1,4 @@
-"""The one matrix product of all the kernels."""
+"""The products of all the kernels: a matrix with a matrix, and with a column."""
 
 from collections.abc import Callable
 from itertools import product
@@ -10,14 +10,17 @@ from numba.core import cgutils
 from npopt.simd.compiling import compiled
 from npopt.simd.processor import LANES, REGISTERS
 from npopt.simd.vectors import (
+    FLOATS,
     INDEX,
     POINTER,
+    VECTOR,
     Pointer,
     at,
     emit_call,
     emit_load,
     emit_spread,
     emit_store,
+    emit_sums_of_lanes,
     instruction,
 )
 
@@ -88,3 +91,16 @@ def multiply(
                 _narrow(rows, some, these, row_step, term_step, strip, begun, sums_step, ended, stride)
                 column += LANES
         sums, sums_step = out, stride
+
+
+@instruction(VECTOR, POINTER, INDEX, POINTER, INDEX)
+def dot_rows(builder: Any, matrix: Any, stride: Any, column: Any, terms: Any) -> Any:
+    """Each lane gets the product of one row of the matrix with the column. Terms go in whole vectors."""
+    index = terms.type
+    sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(LANES)]
+    with cgutils.for_range_slice(builder, index(0), terms, index(LANES)) as (term, _):
+        factors = emit_load(builder, column, term)
+        for row, total in enumerate(sums):
+            values = emit_load(builder, matrix, builder.add(builder.mul(index(row), stride), term))
+            builder.store(emit_call(builder, "fmuladd.{}", values, factors, builder.load(total)), total)
+    return emit_sums_of_lanes(builder, [builder.load(total) for total in sums])

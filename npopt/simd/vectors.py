@@ -53,6 +53,15 @@ def emit_call(builder: Any, name: str, *arguments: Any, result: Any = FLOATS, **
     return builder.call(function, arguments, **options)
 
 
+def emit_sums_of_lanes(builder: Any, vectors: Sequence[Any]) -> Any:
+    """Of as many vectors as there are lanes, each sum in its own lane. All are added in the same order."""
+    evens, odds = (_INTS(list(range(start, 2 * LANES, 2))) for start in (0, 1))
+    while len(vectors) > 1:
+        pairs = zip(vectors[::2], vectors[1::2], strict=True)
+        vectors = [builder.fadd(*(builder.shuffle_vector(*pair, lanes) for lanes in (evens, odds))) for pair in pairs]
+    return vectors[0]
+
+
 def _define(function: Any, emit: Callable[..., Any], result: Any, parameters: tuple[Any, ...], is_ours: bool) -> None:
     """Teach numba `function`. One that is not ours keeps its meaning wherever no argument is a vector."""
 

@@ -10,11 +10,12 @@ from typing import Protocol
 
 import numpy as np
 
+from npopt.core.seeds import stage_seeds
 from npopt.settings.space import Point, Space
 from npopt.settings.study import Settings
 from npopt.theory.objective import objective_at
 from npopt.theory.strategy import ridge, theory_pick
-from npopt.trials.problem import Problem, like_for_like, stage_seeds
+from npopt.trials.problem import Problem, like_for_like
 from npopt.trials.results import Candidate, Confirmation, Outcome, Trial
 
 RIDGE_POINTS = 4
@@ -56,7 +57,7 @@ def _retrain(
 
 def select(problem: Problem, points: Iterable[Point], train: Train) -> tuple[Point, tuple[Candidate, ...]]:
     """The best of these on the selection's seeds, and all of them as they did there."""
-    seeds = stage_seeds(problem.settings, "selection", problem.settings.confirmation.selection_seeds)
+    seeds = stage_seeds(problem.settings.seed, "selection", problem.settings.confirmation.selection_seeds)
     candidates = tuple(_retrain(problem, points, train, seeds).values())
     # The mean, because the median of a few seeds would overlook a point that often collapses.
     return min(candidates, key=lambda c: statistics.fmean(n.delta_pd.value for n in c.networks)).point, candidates

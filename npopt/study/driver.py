@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from npopt.core.progress import Progress
+from npopt.core.seeds import stage_seeds
 from npopt.execution.dispatch import Dispatcher
 from npopt.execution.workers import Workers
 from npopt.store.cell import CellRecord
@@ -17,7 +18,7 @@ from npopt.study.search import Search
 from npopt.study.suggesting import Factory
 from npopt.theory.objective import objective_at, objective_error_at
 from npopt.training.network import Trained
-from npopt.trials.problem import Problem, stage_seeds
+from npopt.trials.problem import Problem
 from npopt.trials.results import Curves, Round, Trial
 
 
@@ -33,7 +34,7 @@ def environment(workers: Workers) -> dict[str, str]:
 
 def run_round(search: Search, done: Sequence[Trial], train: Train, most: int | None = None) -> tuple[Trial, ...]:
     settings, asked = search.settings, search.ask(done)[:most]
-    seeds = stage_seeds(settings, "search", settings.search.replicates)
+    seeds = stage_seeds(settings.seed, "search", settings.search.replicates)
     trials = [
         Trial(
             number=number,

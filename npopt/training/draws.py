@@ -1,13 +1,15 @@
 """The random draws of training. They depend on the seed alone, so every point can share them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from npopt.core.arrays import Array
-from npopt.core.seeds import generator
+from npopt.core.arrays import Array, aligned_zeros
+from npopt.core.seeds import generator, stage_seeds
 from npopt.scenarios.base import Scenario, linear
 from npopt.settings.space import Point
 from npopt.settings.study import Settings, Training
@@ -16,7 +18,7 @@ CHUNK_VALUES = 1 << 18
 SCALING_ROWS = 2048
 # A user's scenario draws at one SNR a call, so a spread takes this many calls, each at a random SNR in its stretch.
 SPREAD_CALLS = 32
-# Every round of a search has the same seeds, so a worker keeps this many seeds' draws, up to this size each.
+# Every round of a search has the same seeds, so a worker keeps the draws of this many, up to this size each.
 KEPT_SEEDS, KEPT_BYTES = 2, 80_000_000
 
 
@@ -31,6 +33,11 @@ class Draws(NamedTuple):
     noise: Array
     signal: Array
 
+    def cut(self, counts: Sequence[int]) -> Iterator["Draws"]:
+        """Views of so many steps each, which need one signal for all the points to be contiguous."""
+        for start, stop in pairwise(accumulate(counts, initial=0)):
+            yield Draws(self.uniforms[start:stop], self.noise[start:stop], self.signal[:, start:stop])
+
 
 @lru_cache(maxsize=KEPT_SEEDS)
 def _kept(_scenario: Scenario, _training: Training, _seed: int) -> list[Draws]:
@@ -42,6 +49,7 @@ class Source:
     def __init__(self, settings: Settings, scenario: Scenario, points: Sequence[Point], seed: int) -> None:
         self.whole, self.points, self.training, self.seed = scenario, points, settings.training, seed
         self.scenario = scenario.cell
+        self._comes_again = seed in stage_seeds(settings.seed, "search", KEPT_SEEDS) and not settings.is_one_point
         self._snrs = linear([point.tsnr_db for point in points])
         self.spreads_db = np.array([settings.spread_db_at(point) for point in points])
         self._gains = np.sqrt(self._snrs) if self.scenario.adds_signal else np.ones(len(points))
@@ -99,13 +107,22 @@ class Source:
 
     def chunks(self) -> Iterator[Draws]:
         """All the steps of training, a few at a time. They must not be changed."""
+        return kept.cut(self.chunk_steps()) if (kept := self.kept()) else self._drawn()
+
+    def kept(self) -> Draws | None:
+        """All the steps at once, if they serve every point of every round and are few enough to keep."""
         follows_points = not (self.scenario.adds_signal and self.whole.front_end.is_identity) or self.spreads_db.any()
+        shape = self.training.steps, self.training.batch_size, self.whole.features
         # Noise and signal, in float32.
-        if follows_points or 8 * self.training.steps * self.training.batch_size * self.whole.features > KEPT_BYTES:
-            return self._drawn()
+        if follows_points or not self._comes_again or 8 * math.prod(shape) > KEPT_BYTES:
+            return None
         if not (kept := _kept(self.whole, self.training, self.seed)):
-            kept += list(self._drawn())
-        return iter(kept)
+            whole = Draws(*(aligned_zeros(math.prod(own)).reshape(own) for own in (shape[:2], shape, (1, *shape))))
+            for place, drawn in zip(whole.cut(self.chunk_steps()), self._drawn(), strict=True):
+                for array, values in zip(place, drawn, strict=True):
+                    array[:] = values
+            kept.append(whole)
+        return kept[0]
 
     def _drawn(self) -> Iterator[Draws]:
         batch, counts = self.training.batch_size, self.chunk_steps()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from npopt.core.seeds import derive
+from npopt.core.seeds import stage_seeds
 from npopt.settings.space import PAPER_PARAMETERS, Point
 from npopt.settings.study import Settings
 from npopt.theory.noise_facts import NoiseFacts
@@ -40,7 +40,7 @@ class Problem:
 
     @cached_property
     def final_seeds(self) -> list[int]:
-        return stage_seeds(self.settings, "final", self.settings.confirmation.seeds)
+        return stage_seeds(self.settings.seed, "final", self.settings.confirmation.seeds)
 
     @property
     def has_analytic_objective(self) -> bool:
@@ -64,10 +64,6 @@ class Problem:
         """With fewer steps, noisy gradients need a higher rate to move the weights as far: by the root of the ratio."""
         rate = point.learning_rate or self.settings.training.learning_rate
         return point.model_copy(update={"learning_rate": rate / (self.settings.search.pilot or 1) ** 0.5})
-
-
-def stage_seeds(settings: Settings, stage: str, count: int) -> list[int]:
-    return [derive(settings.seed, stage, index) for index in range(count)]
 
 
 def like_for_like(point: Point, like: Point) -> Point:

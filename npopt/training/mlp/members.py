@@ -1,14 +1,15 @@
 """The networks of one seed, as the kernel trains them."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
+from npopt.core.arrays import Array, aligned_zeros
 from npopt.core.shares import report
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
-from npopt.simd.arrays import aligned_zeros
 from npopt.training.draws import Draws, Source
 from npopt.training.loss import Loss
 from npopt.training.mlp.initial import initial_layers
@@ -20,6 +21,11 @@ from npopt.training.schedule import CURVE_POINTS, one_cycle
 
 # Rows times weights in one call of the kernel, which reports nothing until it returns: a second or so of a core.
 MOST_CALL_PRODUCTS = 1 << 33
+
+
+@lru_cache(maxsize=2)
+def _rate_shares(steps: int) -> Array:
+    return np.fromiter((one_cycle(step, steps) for step in range(steps)), float, steps)
 
 
 class Members:
@@ -43,9 +49,11 @@ class Members:
             "is_cross_entropy": loss.is_cross_entropy,
         }.items():
             self._recipes[name] = np.asarray(values).ravel()
-        self._parameters = [self.layout.pack(initial_layers(settings, features, point, seed)) for point in points]
-        self.moments = [aligned_zeros(2 * self.layout.parameter_count) for _ in points]
-        self._work = aligned_zeros(self.layout.parameter_count), aligned_zeros(self.layout.training_scratch)
+        count = self.layout.parameter_count
+        self._parameters, self.moments = (aligned_zeros(len(points) * n).reshape(-1, n) for n in (count, 2 * count))
+        for parameters, point in zip(self._parameters, points, strict=True):
+            parameters[:] = self.layout.pack(initial_layers(settings, features, point, seed))
+        self._work = aligned_zeros(count), aligned_zeros(self.layout.training_scratch)
         self._steps, self._taken = training.steps, 0
         stretches = min(CURVE_POINTS, training.steps)
         self._stretch_of_step = np.arange(training.steps) * stretches // training.steps
@@ -54,26 +62,21 @@ class Members:
     def train(self, draws: Draws) -> None:
         """Take the next steps, one for each batch of the draws."""
         uniforms, noise, signal = draws
-        stride = max(MOST_CALL_PRODUCTS // (uniforms.shape[1] * self.layout.parameter_count), 1)
-        for start in range(0, len(noise), stride):
-            some = slice(start, start + stride)
-            self._take(Draws(uniforms[some], noise[some], signal[:, some]))
-
-    def _take(self, draws: Draws) -> None:
-        (uniforms, noise, signal), taken = draws, self._taken
-        steps = range(taken, taken + len(noise))
         if not noise.shape == signal.shape[1:] == (*uniforms.shape, self._scales.shape[1]):
             # The kernel would read past their ends.
             raise ValueError(f"Draws of shapes {noise.shape} and {signal.shape} do not fit this network.")
         network = self.layout.levels, self.layout.tile_rows, CODES[self._network.activation]
-        shares, losses = np.array([one_cycle(s, self._steps) for s in steps]), np.empty((len(self.moments), len(steps)))
-        for at, state in enumerate(zip(self._parameters, self.moments, strict=True)):
-            own, rows = (self._recipes[at], self._scales[at]), (uniforms, noise, signal[at % len(signal)])
-            take_steps(*network, *own, *state, *self._work, *rows, taken, shares, losses[at])
-            report((taken + len(steps) * (at + 1) / len(losses)) / self._steps)
-        with np.errstate(invalid="ignore"):
-            np.add.at(self._loss_sums, self._stretch_of_step[taken : steps.stop], losses.T)
-        self._taken = steps.stop
+        members = self._recipes, self._scales, self._parameters, self.moments
+        stride = max(MOST_CALL_PRODUCTS // (uniforms.shape[1] * self._parameters.size), 1)
+        for start in range(0, len(noise), stride):
+            steps = slice(self._taken, self._taken + min(stride, len(noise) - start))
+            shares = _rate_shares(self._steps)[steps]
+            losses = np.empty((len(shares), len(self._recipes)))
+            take_steps(*network, *members, *self._work, *draws, start, self._taken, shares, losses)
+            with np.errstate(invalid="ignore"):
+                np.add.at(self._loss_sums, self._stretch_of_step[steps], losses)
+            self._taken = steps.stop
+            report(self._taken / self._steps)
 
     def results(self) -> list[tuple[Weights, list[float]]]:
         """Each point's weights, and its mean loss over each stretch."""

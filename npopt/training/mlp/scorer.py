@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from npopt.core.arrays import Array
-from npopt.simd.arrays import aligned_zeros
+from npopt.core.arrays import Array, aligned_zeros
 from npopt.training.mlp.kernel.activations import CODES
 from npopt.training.mlp.kernel.forward import score_rows
 from npopt.training.mlp.kernel.layout import Layout
@@ -12,16 +11,17 @@ from npopt.training.network import finite
 
 
 class NetworkScorer:
+    """For one thread at a time."""
+
     def __init__(self, weights: Weights) -> None:
         self._features, *hidden = (len(layer) - 1 for layer in weights.layers)
         self._layout, self._activation = Layout(self._features, hidden), CODES[weights.activation]
-        self._parameters = self._layout.pack(weights.layers)
+        self._parameters, self._scratch = self._layout.pack(weights.layers), aligned_zeros(self._layout.scoring_scratch)
 
     def __call__(self, z: Array) -> Array:
         rows = np.require(z, np.float32, ("C", "A", "E"))
         if rows.shape[1:] != (self._features,):
             raise ValueError(f"This network scores [rows, {self._features}], not {list(rows.shape)}.")
         layout, scores = self._layout, np.empty(len(rows), np.float32)
-        scratch = aligned_zeros(layout.scoring_scratch)
-        score_rows(layout.levels, layout.tile_rows, self._activation, self._parameters, scratch, rows, scores)
+        score_rows(layout.levels, layout.tile_rows, self._activation, self._parameters, self._scratch, rows, scores)
         return finite(scores)

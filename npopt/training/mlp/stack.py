@@ -1,6 +1,9 @@
 """The LightningModule that trains a stack of networks on a CPU, and the Trainer that runs it."""
 
+import pickle
 from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
 
 import pytorch_lightning as pl
 
@@ -30,8 +33,12 @@ class Stack(pl.LightningModule):
 
     def train_dataloader(self) -> Iterator[tuple[int, Draws]]:
         for column, members in enumerate(self.by_seed):
-            for draws in members.source.chunks():
+            for draws in [kept] if (kept := members.source.kept()) else members.source.chunks():
                 yield column, draws
+
+    def transfer_batch_to_device(self, batch: Any, device: object, dataloader_idx: int) -> Any:
+        """There is no tensor in it to look for."""
+        return batch
 
     def training_step(self, batch: tuple[int, Draws]) -> None:
         column, draws = batch
@@ -43,6 +50,12 @@ class Stack(pl.LightningModule):
         return [list(row) for row in zip(*(members.results() for members in self.by_seed), strict=True)]
 
 
+@cache
+def _new_trainer() -> bytes:
+    """Making one reads the entry points of every installed package, which takes a third as long as a network."""
+    return pickle.dumps(trainer_on("cpu", max_epochs=1, barebones=True))
+
+
 def train(stack: Stack) -> list[list[tuple[Weights, list[float]]]]:
-    trainer_on("cpu", max_epochs=1, barebones=True).fit(stack)
+    pickle.loads(_new_trainer()).fit(stack)
     return stack.results()

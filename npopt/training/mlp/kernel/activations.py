@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from npopt.simd.compiling import compiled, inlined
-from npopt.simd.functions import LARGEST_POWER, LOG2_E, exp2, fitted
+from npopt.simd.functions import LARGEST_POWER, LOG2_E, exp2, fitted, over_one_plus_exp2
 from npopt.simd.processor import LANES
 from npopt.simd.vectors import Pointer, Vector, if_below, load, magnitude, store
 
@@ -30,13 +30,13 @@ _tail_over_bell = fitted(
 
 @inlined
 def sigmoid(z: Vector) -> tuple[Vector, Vector]:
-    value = 1.0 / (1.0 + exp2(z * -LOG2_E))
+    value = over_one_plus_exp2(z * -LOG2_E)
     return value, value - value * value
 
 
 @inlined
 def _tanh(z: Vector) -> tuple[Vector, Vector]:
-    value = 2.0 / (1.0 + exp2(z * (-2 * LOG2_E))) - 1.0
+    value = 2.0 * over_one_plus_exp2(z * (-2 * LOG2_E)) - 1.0
     return value, 1.0 - value * value
 
 

@@ -1,7 +1,6 @@
 """The backward pass."""
 
-from npopt.core.arrays import Array
-from npopt.simd.arrays import LINE_VALUES
+from npopt.core.arrays import LINE_VALUES, Array
 from npopt.simd.compiling import compiled
 from npopt.simd.processor import LANES
 from npopt.simd.products import multiply

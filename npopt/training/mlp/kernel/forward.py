@@ -6,8 +6,8 @@ from npopt.core.arrays import Array
 from npopt.simd.arrays import FLOATS_TYPE, given_type
 from npopt.simd.compiling import compiled, entry
 from npopt.simd.processor import LANES
-from npopt.simd.products import multiply
-from npopt.simd.vectors import Pointer, at, load, load_first, start_of, store, sum_of_lanes
+from npopt.simd.products import dot_rows, multiply
+from npopt.simd.vectors import Pointer, at, load_first, start_of, store
 from npopt.training.mlp.kernel.activations import activate
 from npopt.training.mlp.kernel.layout import LEVELS_TYPE
 
@@ -23,13 +23,8 @@ def forward(levels: Array, activation: int, parameters: Pointer, scratch: Pointe
         activate(activation, values, at(scratch, level.slopes) if keep else values, rows * level.stride)
     last = levels[len(levels) - 1]
     weights, bias, stride, units = at(parameters, last.weights), parameters[last.biases], last.stride, last.units
-    values = at(scratch, last.values)
-    for row in range(rows):
-        total, column = load(values, row * stride) * load(weights, 0), LANES
-        while column < units:
-            total = total + load(values, row * stride + column) * load(weights, column)
-            column += LANES
-        scratch[row] = sum_of_lanes(total) + bias
+    for row in range(0, rows, LANES):
+        store(scratch, row, dot_rows(at(scratch, last.values + row * stride), stride, weights, units) + bias)
 
 
 @entry(LEVELS_TYPE, numba.intp, numba.intp, FLOATS_TYPE, FLOATS_TYPE, given_type(2), FLOATS_TYPE)

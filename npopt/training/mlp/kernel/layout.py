@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numba
 import numpy as np
 
-from npopt.core.arrays import Array
-from npopt.simd.arrays import LINE_VALUES, aligned_zeros
+from npopt.core.arrays import LINE_VALUES, Array, aligned_zeros
 from npopt.simd.processor import LANES
 
 # Rows pass through the network in tiles, whose values and slopes fill half of a 32 kB first-level cache.

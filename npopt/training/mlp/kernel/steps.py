@@ -29,6 +29,9 @@ from npopt.training.mlp.kernel.layout import LEVELS_TYPE
 
 # torch's defaults.
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+_MIXED_ROWS = 32
+# The networks take turns on this many values of the noise, which with the signal stay in a second-level cache.
+_TURN_VALUES = 1 << 15
 
 RECIPE = np.dtype(
     [
@@ -48,16 +51,14 @@ def _mix(
     """Make a tile's inputs."""
     (uniforms, noise, signal), amplitude, h1_share = draws, recipe.amplitude, recipe.h1_share
     features, stride, inputs = levels[0].units, levels[0].stride, at(scratch, levels[0].values)
-    whole, rest = features // LANES * LANES, features % LANES
-    for row in range(rows):
-        gain, source, column = if_below(uniforms[row], h1_share, amplitude, 0.0), row * features, 0
-        while column < whole:
-            mixed = load(noise, source + column) + gain * load(signal, source + column)
-            store(inputs, row * stride + column, mixed * load(scales, column))
-            column += LANES
-        if rest:
-            mixed = load_first(noise, source + whole, rest) + gain * load_first(signal, source + whole, rest)
-            store(inputs, row * stride + whole, mixed * load_first(scales, whole, rest))
+    for top in range(0, rows, _MIXED_ROWS):
+        for column in range(0, features, LANES):
+            left = features - column
+            scale = load_first(scales, column, left)
+            for row in range(top, min(top + _MIXED_ROWS, rows)):
+                gain, source = if_below(uniforms[row], h1_share, amplitude, 0.0), row * features + column
+                mixed = load_first(noise, source, left) + gain * load_first(signal, source, left)
+                store(inputs, row * stride + column, mixed * scale)
 
 
 @compiled
@@ -104,17 +105,42 @@ def _adam(parameters: Pointer, moments: Pointer, gradients: Pointer, count: int,
         store(gradients, place, 0.0)
 
 
+@compiled
+def _add_gradients(
+    network: tuple[Array, int, int],
+    recipe: Recipe,
+    scales: Pointer,
+    draws: tuple[Pointer, ...],
+    batch_size: int,
+    arrays: tuple[Pointer, ...],
+) -> float:
+    """Of one batch, a tile at a time. Returns its loss."""
+    (levels, tile_rows, activation), (uniforms, noise, signal) = network, draws
+    (parameters, gradients, scratch), features, total = arrays, levels[0].units, 0.0
+    turn_weights(levels, parameters, scratch)
+    for top in range(0, batch_size, tile_rows):
+        rows, lots = min(tile_rows, batch_size - top), at(uniforms, top)
+        _mix(levels, recipe, scales, (lots, at(noise, top * features), at(signal, top * features)), scratch, rows)
+        forward(levels, activation, parameters, scratch, rows, True)
+        error, loss = _judge(recipe, lots, scratch, rows, batch_size)
+        backward(levels, parameters, gradients, scratch, rows)
+        gradients[levels[len(levels) - 1].biases] += error
+        total += loss
+    return total
+
+
 @entry(
-    *(LEVELS_TYPE, numba.intp, numba.intp, numba.from_dtype(RECIPE)),
-    *[FLOATS_TYPE] * 5,
-    *(given_type(2), given_type(3), given_type(3)),
-    *(numba.intp, numba.float64[::1], numba.float64[::1]),
+    *(LEVELS_TYPE, numba.intp, numba.intp, numba.from_dtype(RECIPE)[::1], given_type(2)),
+    *[numba.float32[:, ::1]] * 2,
+    *[FLOATS_TYPE] * 2,
+    *(given_type(2), given_type(3), given_type(4)),
+    *(numba.intp, numba.intp, numba.float64[::1], numba.float64[:, ::1]),
 )
 def take_steps(
     levels: Array,
     tile_rows: int,
     activation: int,
-    recipe: Recipe,
+    recipes: Array,
     input_scales: Array,
     parameters: Array,
     moments: Array,
@@ -123,26 +149,27 @@ def take_steps(
     uniforms: Array,
     noise: Array,
     signal: Array,
+    first_batch: int,
     taken: int,
     rate_shares: Array,
     losses: Array,
 ) -> None:
-    """Take a step for each batch of the draws, after `taken` earlier ones, and write each one's loss.
+    """Each network takes a step for each of the `rate_shares`, after `taken` earlier ones, and writes its losses.
 
-    `moments` are Adam's means, then its squares. `gradients` are 0 before and after, so networks can share them.
+    The networks are the rows of `recipes`, `input_scales`, `parameters` and `moments`, and the columns of `losses`.
+    `moments` are Adam's means, then its squares. `gradients` are 0 before and after, so the networks share them.
     """
-    steps, batch_size, features = noise.shape
-    weights, sums, work = start_of(parameters), start_of(gradients), start_of(scratch)
-    for step in range(steps):
-        turn_weights(levels, weights, work)
-        losses[step] = 0.0
-        for top in range(step * batch_size, (step + 1) * batch_size, tile_rows):
-            rows, lots = min(tile_rows, (step + 1) * batch_size - top), at(start_of(uniforms), top)
-            draws = lots, at(start_of(noise), top * features), at(start_of(signal), top * features)
-            _mix(levels, recipe, start_of(input_scales), draws, work, rows)
-            forward(levels, activation, weights, work, rows, True)
-            error, loss = _judge(recipe, lots, work, rows, batch_size)
-            backward(levels, weights, sums, work, rows)
-            sums[levels[len(levels) - 1].biases] += error
-            losses[step] += loss
-        _adam(weights, start_of(moments), sums, len(parameters), recipe.rate * rate_shares[step], taken + step + 1)
+    (batches, batch_size, features), count = noise.shape, len(gradients)
+    network, sums = (levels, tile_rows, activation), start_of(gradients)
+    turn_steps = max(_TURN_VALUES // (batch_size * features), 1)
+    for begun in range(0, len(rate_shares), turn_steps):
+        for member in range(len(recipes)):
+            recipe, scales = recipes[member], at(start_of(input_scales), member * features)
+            weights, own_moments = at(start_of(parameters), member * count), at(start_of(moments), 2 * member * count)
+            own_signal = at(start_of(signal), member % len(signal) * batches * batch_size * features)
+            arrays = weights, sums, start_of(scratch)
+            for step in range(begun, min(begun + turn_steps, len(rate_shares))):
+                top = (first_batch + step) * batch_size
+                draws = at(start_of(uniforms), top), at(start_of(noise), top * features), at(own_signal, top * features)
+                losses[step, member] = _add_gradients(network, recipe, scales, draws, batch_size, arrays)
+                _adam(weights, own_moments, sums, count, recipe.rate * rate_shares[step], taken + step + 1)
