@@ -173,6 +173,9 @@ def _pick(settings: Settings, candidate: Candidate, measured: Candidate) -> Pick
     if np.ndim(errors := _block_errors(candidate)):
         shared_error = reach(errors)
     unit, ranges = to_unit(settings.space, candidate.point), settings.space.ranges()
+    if settings.loss_at(candidate.point) == "cross-entropy":
+        # It ignores the targets, so no better ones lie beyond their bounds.
+        ranges = {name: bounds for name, bounds in ranges.items() if name not in ("t_h0", "t_h1")}
     return Pick(
         point=candidate.point,
         log10_sensitivity=candidate.log10_sensitivity,

@@ -125,6 +125,7 @@ def test_the_tsnr_range_and_bounds():
     findings, _ = study(lambda point: 0.05 * point.tsnr_db)
     assert findings.picks["measured"].point.tsnr_db < 6.3
     assert study(bowl(12), overrides={})[0].picks["theory"].on_bounds == ("p_h1", "t_h0", "t_h1")
+    assert study(bowl(12), overrides={"training.loss": "cross-entropy"})[0].picks["theory"].on_bounds == ("p_h1",)
 
 
 def test_collapses_are_counted():
