@@ -271,10 +271,11 @@ def _finish(
     workers.start()
     # Optuna and scipy.stats take a while to import, and a finished study needs neither. The workers take longest to
     # start, so on two cores they keep one, while this process and then the follower do their imports on the other.
-    import npopt.report  # noqa: F401
+    from npopt.report import load_libraries
     from npopt.study.driver import finish_cell, networks_left
 
     follower.nudge()
+    load_libraries(record)
     planned = [networks_left(cell) for cell in unfinished]
     for at, cell in enumerate(unfinished):
         progress.plan(sum(planned[at:]))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from npopt.execution.workers import Workers
+from npopt.report.model_figures import is_modelled
 from npopt.report.page import render_cell, render_sweep
 from npopt.store.cell import REPORT_PAGE
 from npopt.store.derived import Derived
@@ -14,6 +15,13 @@ from npopt.study.result import StudyResult
 
 # Fewer reports than this are drawn sooner than workers can start.
 MANY_REPORTS = 4
+
+
+def load_libraries(record: Record) -> None:
+    """For a driver that is waiting for its workers to start. Later, the study's end would wait for this import."""
+    searches = [(cell.settings.space, cell.settings.search.trials) for cell in record.cells]
+    if len(searches) < MANY_REPORTS and any(is_modelled(*search) for search in searches):
+        import sklearn.ensemble  # noqa: F401
 
 
 def write_reports(record: Record, results: Sequence[StudyResult], workers: Workers, only_missing: bool) -> None:

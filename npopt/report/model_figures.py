@@ -20,6 +20,7 @@ from npopt.report.style import (
     parameter_axis,
 )
 from npopt.report.surrogate import SHIFT, Surrogate, total_effects
+from npopt.settings.space import Space
 from npopt.study.search_space import from_unit, to_unit
 from npopt.theory.objective import log10_sensitivity
 
@@ -28,10 +29,14 @@ MAP_CELLS = 60
 MAPPED = ("tsnr_db", "p_h1")
 
 
+def is_modelled(space: Space, trials: int) -> bool:
+    return len(space.searched()) >= 2 and trials >= FEWEST_TRIALS_TO_MODEL
+
+
 def model_charts(search: Searched) -> Iterator[Chart]:
     space = search.problem.settings.space
     searched = space.searched()
-    if len(searched) < 2 or len(search.trials) < FEWEST_TRIALS_TO_MODEL:
+    if not is_modelled(space, len(search.trials)):
         return
     surrogate = Surrogate(space, search.trials)
     yield Chart(
