@@ -4,11 +4,14 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import npopt
 from npopt.core.seeds import generator
 from npopt.measurement.bench import Bench
+from npopt.measurement.roc import ascending_order
 from npopt.measurement.samplers import tape
 from npopt.measurement.samplers.base import Inquiry
 from npopt.measurement.samplers.escalation import SAMPLERS
@@ -113,3 +116,11 @@ def test_a_bench_that_keeps_its_draws_gives_each_scorer_its_own_answer():
         assert abs(reading.pd.value - exact) < 2 * reading.pd.half_width
     assert max(reading.rows["importance sampling"] for reading in found.values()) > 50_000
     assert max(reading.rows["subset simulation"] for reading in found.values()) > 100_000
+
+
+@given(st.lists(st.floats(width=32, allow_nan=False)), st.sampled_from([np.float32, np.float64]), st.integers(1, 2))
+def test_scores_are_put_in_order_whatever_their_sign_size_or_stride(values, dtype, stride):
+    scores = np.array(values * 2, dtype)[::stride]
+    order = ascending_order(scores)
+    assert sorted(order) == list(range(len(scores)))
+    assert scores[order].tolist() == sorted(scores.tolist())

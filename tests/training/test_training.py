@@ -9,6 +9,7 @@ import torch
 from scipy.stats import norm
 
 import npopt
+from npopt.core.seeds import stage_seeds
 from npopt.execution.dispatch import cut
 from npopt.execution.workers import Hardware
 from npopt.scenarios.custom import UserScenario
@@ -16,6 +17,7 @@ from npopt.settings.reading import load_study
 from npopt.settings.space import Point
 from npopt.simd.processor import FEATURES
 from npopt.study.preparation import exact_problem
+from npopt.training import draws as draws_module
 from npopt.training.draws import Source
 from npopt.training.learner import learner_for
 from npopt.training.mlp.initial import initial_layers
@@ -254,3 +256,17 @@ def test_stacks_cover_every_network_once_and_never_mix_shapes(device, memory_byt
     pairs = sorted((at, seed) for group, seeds in stacks for at in group for seed in seeds)
     assert pairs == [(at, seed) for at in range(30) for seed in (1, 2, 3)]
     assert all(len({points[at].width for at in group}) == 1 for group, _ in stacks)
+
+
+def test_kept_draws_are_those_that_would_be_drawn_and_train_the_same(monkeypatch):
+    settings = settings_with(training__steps=150)
+    seeds = stage_seeds(settings.seed, "search", 1)
+    source, other = (Source(settings, scenario_of(settings), POINTS, seed) for seed in (*seeds, 1))
+    assert source.kept() and not other.kept()
+    kept, with_kept = list(source.chunks()), trained(settings, POINTS[:3], seeds)
+    monkeypatch.setattr(draws_module, "KEPT_BYTES", 0)
+    assert len(kept) == 3 and not source.kept()
+    for one, another in zip(kept, source.chunks(), strict=True):
+        assert all(map(np.array_equal, one, another))
+    for (one,), (another,) in zip(with_kept, trained(settings, POINTS[:3], seeds), strict=True):
+        assert all(map(np.array_equal, one[0].layers, another[0].layers)) and one[1] == another[1]
