@@ -16,9 +16,18 @@ MOST_CPU_POINTS = 32
 MOST_GPU_MEMBERS = 1024
 # Past this much work a stack gains nothing from size, and smaller ones balance the workers better.
 AMPLE_WORK_BYTES = 10_000_000_000
+# Unless its draws would be over a tenth of it. A drawn value costs as much as eight that a network passes over.
+WORK_PER_DRAWN_VALUE = 10 * 8
 
 Stack = tuple[list[int], tuple[int, ...]]
 """The positions of its points, and its seeds."""
+
+
+def _ample_points(problem: Problem, point: Point) -> float:
+    settings, features = problem.settings, problem.features
+    drawn_bytes = 4 * settings.training.batch_size * features * (1 + settings.scenario.reference)
+    wanted_bytes = max(AMPLE_WORK_BYTES / settings.training.steps, WORK_PER_DRAWN_VALUE * drawn_bytes)
+    return wanted_bytes / step_bytes(settings, point, features)
 
 
 def cut(
@@ -47,9 +56,8 @@ def cut(
             size = seeds_together = 1
         elif hardware.device == "cpu":
             even_share = len(group) / (workers // math.gcd(workers, len(seeds)))
-            ample = AMPLE_WORK_BYTES / (step_bytes(settings, sample, features) * settings.training.steps)
             # Each worker's share is cut into equal stacks, so that none is left waiting for another.
-            wanted = even_share / math.ceil(even_share / min(ample, MOST_CPU_POINTS))
+            wanted = even_share / math.ceil(even_share / min(_ample_points(problem, sample), MOST_CPU_POINTS))
             size = min(math.ceil(wanted), fitting)
             seeds_together = 1
         else:

@@ -270,3 +270,12 @@ def test_kept_draws_are_those_that_would_be_drawn_and_train_the_same(monkeypatch
         assert all(map(np.array_equal, one, another))
     for (one,), (another,) in zip(with_kept, trained(settings, POINTS[:3], seeds), strict=True):
         assert all(map(np.array_equal, one[0].layers, another[0].layers)) and one[1] == another[1]
+
+
+def test_networks_share_a_stack_where_their_draws_cost_more_than_their_training():
+    def sizes(**overrides):
+        settings = settings_with(network__hidden=[512], training__steps=8000, **overrides)
+        return [len(group) for group, _ in cut(exact_problem(settings), POINTS, [1, 2], Hardware("cpu", 10**9, {}), 2)]
+
+    assert max(sizes()) <= 3
+    assert sizes(scenario__noise_power="unknown", scenario__reference=16) == [len(POINTS)] * 2
