@@ -33,8 +33,10 @@ def _crank_nicolson(
     states: Array, stride: float, rng: np.random.Generator, draw: Normals = normals
 ) -> tuple[Array, bool]:
     """A step that preserves the standard normal in any number of dimensions."""
-    proposed = stride * draw(rng, *states.shape)
-    proposed += math.sqrt(1 - stride**2) * states
+    # In this order it makes one new array, and not two.
+    proposed = states * (math.sqrt(1 - stride**2) / stride)
+    proposed += draw(rng, *states.shape)
+    proposed *= stride
     return proposed, True
 
 

@@ -121,7 +121,7 @@ def _add_gradients(
     for top in range(0, batch_size, tile_rows):
         rows, lots = min(tile_rows, batch_size - top), at(uniforms, top)
         _mix(levels, recipe, scales, (lots, at(noise, top * features), at(signal, top * features)), scratch, rows)
-        forward(levels, activation, parameters, scratch, rows, True)
+        forward(levels, activation, parameters, scratch, (at(scratch, levels[0].values), levels[0].stride, rows), True)
         error, loss = _judge(recipe, lots, scratch, rows, batch_size)
         backward(levels, parameters, gradients, scratch, rows)
         gradients[levels[len(levels) - 1].biases] += error
