@@ -66,7 +66,8 @@ def _detector(problem: Problem, subject: Subject) -> Detector:
     if fading_db is not None:
         raise NpoptError(
             f"This network's P_D falls again by an SNR of {fading_db:.0f} dB, and no guard could prevent it. "
-            "Check that a higher snr is easier to detect in your scenario, or export another trial."
+            "Its scores may overflow there, as a deep `square` network's do. Export another trial, or check that a "
+            "higher snr is easier to detect in your scenario."
         )
     numbers = {name: e.value for name, e in measured.items()} | {f"{name}_ci": e.ci for name, e in measured.items()}
     detector = detector.updated(threshold=threshold, guard=guard and guard.kind, **numbers, **others)

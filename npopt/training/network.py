@@ -24,10 +24,12 @@ class Trained(NamedTuple):
 
 
 class NonFiniteOutputError(ArithmeticError):
-    pass
+    def __init__(self, scores: Array) -> None:
+        super().__init__(scores)
+        self.scores = scores
 
 
 def finite(scores: Array) -> Array:
     if not np.isfinite(scores).all():
-        raise NonFiniteOutputError
+        raise NonFiniteOutputError(scores)
     return scores

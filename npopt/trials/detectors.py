@@ -1,7 +1,10 @@
 """The detectors that a study sets beside one another, as scorers."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
+import numpy as np
+
+from npopt.core.arrays import Array
 from npopt.core.errors import InputError
 from npopt.core.seeds import derive
 from npopt.measurement.bench import Bench
@@ -13,7 +16,7 @@ from npopt.scenarios.classical import Classical
 from npopt.scenarios.empirical import Empirical
 from npopt.theory.noise_survey import tuning_pd
 from npopt.training.learner import learner_for
-from npopt.training.network import Trained
+from npopt.training.network import NonFiniteOutputError, Trained
 from npopt.trials.problem import Problem
 
 Subject = Trained | str
@@ -43,9 +46,17 @@ def classical_detector(problem: Problem, kind: str) -> Classical:
     return _best_variant(scenario, kind, settings.operating_point.pfa, problem.working_snr_db, settings.seed)
 
 
+def _past_overflow(score: Scorer, z: Array) -> Array:
+    """A network that works at its test SNR may overflow on louder rows. As in its ONNX file, NaN is then no alarm."""
+    try:
+        return score(z)
+    except NonFiniteOutputError as overflow:
+        return np.asarray(np.nan_to_num(overflow.scores, nan=np.finfo(overflow.scores.dtype).min))
+
+
 def scorer_of(problem: Problem, subject: Subject, device: str) -> Scorer:
     if isinstance(subject, Trained):
-        return learner_for(problem.settings).scorer(subject, device)
+        return partial(_past_overflow, learner_for(problem.settings).scorer(subject, device))
     if subject == "classical":
         return build_scenario(problem.settings.scenario).classical_score
     return classical_detector(problem, subject)

@@ -12,6 +12,13 @@ from warm import npopt as command
 import npopt
 from npopt.cli import curves
 from npopt.detector.model import Detector
+from npopt.settings.reading import load_study
+from npopt.settings.space import Point
+from npopt.study.preparation import exact_problem
+from npopt.training.mlp.weights import Weights
+from npopt.training.network import Trained
+from npopt.trials.curves import measure_curves
+from npopt.trials.grid_curves import Grid, measure_grid
 
 
 def exact_pd(pfa, snr_db):
@@ -52,3 +59,17 @@ def test_evaluate_takes_an_onnx_path_and_a_list_of_snrs(tmp_path):
         assert abs(each.pd - exact_pd(1e-6, each.snr_db)) < np.ptp(each.pd_ci) < 0.02
     with pytest.raises(npopt.InputError, match="rows, 16"):
         npopt.evaluate(str(path), npopt.make_scenario(n=16), pfa=1e-3, snr_db=0)
+
+
+@pytest.mark.parametrize(("last", "strongest_pd"), [([1, 1], 1.0), ([2, -1], 0.0)])
+def test_a_network_that_overflows_on_strong_signals_still_has_curves(last, strongest_pd):
+    """Its score is the energy to the 8th power, until that becomes infinite, or NaN by inf - inf."""
+    matrices = np.eye(4), np.ones((4, 1)), np.ones((1, 1)), np.ones((1, 2)), np.array(last)[:, None]
+    layers = tuple(np.vstack([each, np.zeros(each.shape[1])]).astype("f") for each in matrices)
+    network = Trained(Point(tsnr_db=5, p_h1=0.5, t_h0=0, t_h1=1), Weights(layers, "square").state)
+    problem = exact_problem(load_study("paper", {"scenario.n": 4, "operating_point.pfa": 1e-3}).cells[0].settings)
+    weak, strong = (point.pd for point in measure_grid((problem, network, Grid(pfa=(), snr_db=(6, 60))), "cpu"))
+    assert abs(weak.value - exact_pd(1e-3, 6)) <= 2 * weak.half_width
+    # Two rows in a thousand are still too weak to overflow.
+    assert strong.value == pytest.approx(strongest_pd, abs=0.004)
+    assert (measure_curves((problem, network), "cpu").fading_snr_db is None) == bool(strongest_pd)
