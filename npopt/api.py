@@ -274,8 +274,8 @@ def _finish(
     from npopt.report import load_libraries
     from npopt.study.driver import finish_cell, networks_left
 
-    follower.nudge()
     load_libraries(record)
+    follower.nudge()
     planned = [networks_left(cell) for cell in unfinished]
     for at, cell in enumerate(unfinished):
         progress.plan(sum(planned[at:]))

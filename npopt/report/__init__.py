@@ -18,9 +18,13 @@ MANY_REPORTS = 4
 
 
 def load_libraries(record: Record) -> None:
-    """For a driver that is waiting for its workers to start. Later, the study's end would wait for this import."""
-    searches = [(cell.settings.space, cell.settings.search.trials) for cell in record.cells]
-    if len(searches) < MANY_REPORTS and any(is_modelled(*search) for search in searches):
+    """For a driver that is waiting for its workers to start. Later, the study's end would wait for these imports."""
+    if len(record.cells) >= MANY_REPORTS:
+        return
+    import fontTools.subset  # noqa: F401
+    import matplotlib.backends.backend_pdf  # noqa: F401
+
+    if any(is_modelled(cell.settings.space, cell.settings.search.trials) for cell in record.cells):
         import sklearn.ensemble  # noqa: F401
 
 

@@ -19,7 +19,8 @@ from npopt.theory.optimum import ExactOptimum, unreachable_pd
 from npopt.theory.tabulated import TabulatedOptimum, TheoryTable
 from npopt.trials.problem import Problem
 
-ROWS_PER_JOB = 5
+# Jobs of one row balance the workers best, but each job for a cluster carries any recorded noise.
+ROWS_PER_CLUSTER_JOB = 5
 
 
 def check(settings: Settings) -> None:
@@ -120,7 +121,8 @@ def find_optimum(settings: Settings, workers: Workers, progress: Progress, label
     if test_snr_db is None:
         raise unreachable_pd(point)
     snrs_db = grid_db(settings, test_snr_db)
-    jobs = [(settings, test_snr_db, snrs_db[at : at + ROWS_PER_JOB]) for at in range(0, len(snrs_db), ROWS_PER_JOB)]
+    size = 1 if workers.sees_files else ROWS_PER_CLUSTER_JOB
+    jobs = [(settings, test_snr_db, snrs_db[at : at + size]) for at in range(0, len(snrs_db), size)]
     doing = "Measuring the fitted model's optimal detector" if noise else "Measuring the optimal detector"
     news = _as_stage(progress, doing, label, [len(job[-1]) for job in jobs])
     rows = [row for part in workers.map("npopt.theory.numerical:tabulate", jobs, news) for row in part]
