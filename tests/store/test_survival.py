@@ -76,7 +76,8 @@ def test_signals_stop_cleanly_and_a_second_driver_is_refused(finished, empty):
         journal.write('{"op_code": 4, "torn')
     other = Started(empty, "run", "tiny.toml", "--set", "name=other", "--set", "search.trials=4", "--workers", 1)
     npopt(empty, "run", "tiny.toml")
-    assert (other.communicate()[1].count("Warning"), other.returncode) == (0, 0)
+    err = other.communicate()[1]
+    assert "Warning" not in err and other.returncode == 0, err
     assert_whole(empty, finished)
     assert_mirrored(mlflow_client(empty), trials(empty, "other"), "other")
 
