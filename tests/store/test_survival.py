@@ -61,6 +61,8 @@ def test_kills_at_random_moments_lose_and_duplicate_nothing(finished, empty, see
 
 
 def test_signals_stop_cleanly_and_a_second_driver_is_refused(finished, empty):
+    # The warm server must be up, or the first study gets past the later milestone while the second driver starts.
+    npopt(empty, "--version")
     for number, send, milestone in ((signal.SIGTERM, os.kill, 0), (signal.SIGINT, os.killpg, 2)):
         process = start(empty, "run", "tiny.toml")
         wait_until((empty / MILESTONES[milestone]).exists)
