@@ -12,6 +12,7 @@ from hand_made import cell_averaging, complex_noise, detected
 import npopt
 from npopt.core.graphs import GraphScorer
 from npopt.core.progress import Progress
+from npopt.detection.cfar import batch
 from npopt.detection.model import Detector
 from npopt.export.graph import build_graph
 from npopt.export.making import make_detector
@@ -114,6 +115,26 @@ def test_windows_match_a_plain_loop_across_blocks_and_captures(tmp_path, monkeyp
     _, rows = detected(model, tmp_path, samples, window=side, guard=guard, axis=1)
     powers = (np.abs(samples.reshape(3, -1, 2)) ** 2).sum(axis=2)
     np.testing.assert_allclose(rows["score"], np.ravel([slowly(line, 8, guard, side) for line in powers]), rtol=1e-3)
+
+
+@pytest.mark.parametrize("guesses", [2, 8])
+def test_a_train_of_bursts_is_scored_as_if_they_were_cut_out_of_the_reference(tmp_path, monkeypatch, guesses):
+    monkeypatch.setattr(batch, "MOST_GUESSES", guesses)
+    model, _ = cell_averaging(tmp_path, n=8, pfa=1e-6)
+    # Some bursts are too long for a batch to see their end.
+    lengths = RNG(0).choice([2, 5, 30, 70, 300], 400, p=[0.2, 0.2, 0.3, 0.25, 0.05])
+    is_burst = np.repeat(np.arange(801) % 2 == 1, [200, *np.column_stack([lengths, RNG(1).integers(40, 90, 400)]).flat])
+    # Cells of nearly one power leave no doubt where a burst ends, and a little scatter makes every reference differ.
+    powers = np.where(is_burst, 1e3, 1) * RNG(3).uniform(0.8, 1.2, len(is_burst))
+    phases = np.exp(2j * np.pi * RNG(2).random((len(powers), 8)))
+    samples = (phases * powers[:, None] ** 0.5).astype(np.complex64).ravel()
+    found, rows = detected(model, tmp_path, samples, window="past", guard=2, offset=0)
+    noise, earlier = powers[~is_burst], np.cumsum(~is_burst) - ~is_burst
+    wanted = [
+        4 * math.sqrt(powers[at] / noise[earlier[at] - 10 : earlier[at] - 2].mean()) for at in range(10, len(powers))
+    ]
+    np.testing.assert_allclose(rows["score"][10:], wanted, rtol=3e-4)
+    assert found.detections == is_burst.sum()
 
 
 def test_a_long_burst_is_held_on_a_stream_and_no_power_is_needed(tmp_path):

@@ -26,7 +26,7 @@ class Stretch:
     values: Array
     lengths: Array
 
-    def __getitem__(self, some: slice) -> Stretch:
+    def __getitem__(self, some: slice | Array) -> Stretch:
         return Stretch(self.values[some], self.lengths[some])
 
     def __len__(self) -> int:

@@ -8,6 +8,7 @@ test is in units of that, so one set of rules serves cells of any size.
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import special
 
 from npopt.core.arrays import Array
@@ -19,6 +20,8 @@ DIP_WINDOWS, DIP_DEVIATIONS = (2, 4, 8, 16, RECENT_CELLS), 4.5
 # A rise is judged on its first cells. One that is weaker than this many times the scatter might be the end of a dip
 # too shallow to be noticed.
 RISE_CELLS, LEAST_RISE = 16, 2.5
+# A rise is followed to its end if this many of its first cells alarm, and any run of alarms is if it is this long.
+RISE_ALARMS, LONG_RUN_ALARMS = 4, 8
 # A dip has ended once the level has been back for this share of the time since it began. Otherwise the "dip" is the
 # noise, and what came before it was a signal.
 DIP_RETURN_SHARE = 0.5
@@ -30,6 +33,7 @@ FADE_STEPS, LONGEST_FADE_CELLS = (8, 16, 32, 64, 128), 4096
 # So many cells of one level in a row come from a receiver that gives no samples.
 DEAD_CELLS = 8
 SCATTER_LAG_CELLS, SHORTEST_WINDOW_CELLS = 16, 4
+NO_END = -1
 
 
 def levels_of(lengths: Array) -> Array:
@@ -66,12 +70,14 @@ def steady_history(levels: Array) -> Array:
     return np.full(HISTORY_CELLS, _median(levels[-RECENT_CELLS:]))
 
 
-def levels_before(history: Array, levels: Array) -> Array:
-    """The noise's level just before each cell. The mean follows a drift closely, and the median ignores spikes."""
-    line = np.concatenate([history, levels])
-    chunks = line[: -(-len(levels) // HISTORY_CELLS) * HISTORY_CELLS].reshape(-1, HISTORY_CELLS)
-    means = _means(line[HISTORY_CELLS - RECENT_CELLS : -1], RECENT_CELLS)
-    return np.asarray(np.minimum(means, _median(chunks).repeat(HISTORY_CELLS)[: len(levels)]))
+def levels_before(accepted: Array, places: Array) -> Array:
+    """The noise's level just before each cell. The mean follows a drift closely, and the median ignores spikes.
+
+    `accepted` has the levels that are taken for noise. The history of a cell starts at its place among them.
+    """
+    medians = _median(sliding_window_view(accepted, HISTORY_CELLS)[places[::HISTORY_CELLS]])
+    means = _means(accepted[HISTORY_CELLS - RECENT_CELLS :], RECENT_CELLS)[places]
+    return np.asarray(np.minimum(means, medians.repeat(HISTORY_CELLS)[: len(places)]))
 
 
 def first_dip(levels: Array, before: Array, scatter: float) -> int:
@@ -98,28 +104,32 @@ def dead_cells(levels: Array) -> int:
     return count if count >= DEAD_CELLS else 0
 
 
-def _end(is_back: Array, credits: Array, reaches_capture_end: bool) -> int | None:
-    """The index at which the level has come back for good, or None if it has not.
+def _ends(is_back: Array, credits: Array, last_cells: Array | None) -> Array:
+    """For each line, the index at which the level has come back for good, or `NO_END`.
 
     Cells that are back earn `credits`. The end is the start of the run in which those first catch up with the time
-    passed.
+    passed. If the capture stops here, at `last_cells`, it is enough that the level is back shortly before that.
     """
-    caught_up = credits.cumsum() >= np.arange(1, len(credits) + 1)
-    if caught_up.any():
-        away = np.flatnonzero(credits[: caught_up.argmax()] == 0)
-    elif reaches_capture_end and is_back[-DEAD_CELLS:].any():
-        away = np.flatnonzero(credits[: np.flatnonzero(is_back)[-1]] == 0)
-    else:
-        return None
-    return int(away[-1]) + 1 if len(away) else 0
+    passed = np.arange(1, credits.shape[1] + 1)
+    caught_up = credits.cumsum(axis=1) >= passed
+    has_ended, reach = caught_up.any(axis=1), caught_up.argmax(axis=1)
+    if last_cells is not None:
+        last_back = np.max(is_back * passed, axis=1, initial=0) - 1
+        reach = np.where(has_ended, reach, last_back)
+        has_ended |= last_back > np.maximum(last_cells - DEAD_CELLS, -1)
+    away = (credits == 0) & (passed <= reach[:, None])
+    return np.where(has_ended, np.max(away * passed, axis=1, initial=0), NO_END)
 
 
-def dip_end(levels: Array, before: float, bottom: float, scatter: float, reaches_capture_end: bool) -> int | None:
-    """How many of these cells pass before the level is back at `before` or above it. None if it is not."""
+def dip_end(levels: Array, before: float, bottom: float, scatter: float, reaches_capture_end: bool) -> int:
+    """How many of these cells pass before the level is back at `before` or above it, or `NO_END`."""
+    if len(levels) < RECENT_CELLS:
+        return NO_END
     # After a deep dip the gain may be a little lower. That is then judged as a dip of its own.
     least = before * min(1 - 0.6 * scatter, max((bottom / before) ** 0.25, 0.7))
-    is_back = _means(levels, RECENT_CELLS) >= least
-    return _end(is_back, is_back / DIP_RETURN_SHARE, reaches_capture_end)
+    is_back = _means(levels, RECENT_CELLS)[None] >= least
+    last_cell = np.array(len(levels) - RECENT_CELLS) if reaches_capture_end else None
+    return int(_ends(is_back, is_back / DIP_RETURN_SHARE, last_cell)[0])
 
 
 def are_rises(levels: Array, starts: Array, before: Array, scatter: float) -> Array:
@@ -128,22 +138,36 @@ def are_rises(levels: Array, starts: Array, before: Array, scatter: float) -> Ar
     return np.asarray(_median(following) > before * (1 + LEAST_RISE * scatter))
 
 
-def rise_end(levels: Array, before: float, scatter: float, reaches_capture_end: bool) -> int | None:
-    """How many of these cells pass before the level is back at `before`. None if it is not."""
-    ratio = max(float(_median(levels[:RISE_CELLS])) / (before + 1e-300), 1 + scatter)
+def first_runs(alarms: Array, are_risen: Array, hold: int) -> tuple[Array, Array]:
+    """How many alarms in a row each line starts with, and whether it is a signal that must be followed to its end."""
+    runs = np.logical_and.accumulate(alarms, axis=1).sum(axis=1)
+    return runs, (runs >= min(LONG_RUN_ALARMS, hold + 1)) | (are_risen & (alarms.sum(axis=1) >= RISE_ALARMS))
+
+
+def rise_ends(levels: Array, before: Array, scatter: float, reaches_capture_end: bool = False) -> Array:
+    """For each line of levels, how many cells pass before the level is back at its `before`, or `NO_END`."""
+    (lines, cells), before = levels.shape, before[:, None]
+    ratios = np.maximum(_median(levels[:, :RISE_CELLS])[:, None] / (before + 1e-300), 1 + scatter)
     # The window is just long enough to tell the two levels apart, so short gaps between strong bursts count.
-    window = min(max(math.ceil((12 * scatter / math.log(ratio)) ** 2), SHORTEST_WINDOW_CELLS), HISTORY_CELLS)
-    means, margin = _means(levels, window), 1 + scatter * (3 / math.sqrt(window) + 0.3)
+    windows = np.ceil((12 * scatter / np.log(ratios)) ** 2).clip(SHORTEST_WINDOW_CELLS, HISTORY_CELLS).astype(int)
+    line, at = np.arange(lines), np.arange(cells)
+
+    def window_on(values: Array) -> Array:
+        """Each value's successor one window later, or the last of its line."""
+        padded = np.concatenate([values, values[:, -1:].repeat(HISTORY_CELLS, axis=1)], axis=1)
+        return np.asarray(sliding_window_view(padded, cells, axis=1)[line, windows[:, 0]])
+
+    sums, is_cut = np.column_stack([np.zeros(lines), levels.cumsum(axis=1)]), at > cells - windows
+    means, margins = (window_on(sums) - sums[:, :-1]) / windows, 1 + scatter * (3 / np.sqrt(windows) + 0.3)
     # Over a long and strong burst, the noise may have drifted up by a little.
-    is_down = means < before * max(margin, ratio**0.25)
+    is_down = (means < before * np.maximum(margins, ratios**0.25)) | is_cut
     # A rise that is still climbing has not come back.
-    is_down[: is_down[:RISE_CELLS].argmin()] = False
-    is_back = is_down & (means > before / margin)
-    if window > SHORTEST_WINDOW_CELLS:
-        # A long window that overlaps a deep dip can have the former level by accident, but two in a row hardly do.
-        is_back[:-window] &= is_back[window:].copy()
+    is_down &= (at >= is_down[:, :RISE_CELLS].argmin(axis=1, keepdims=True)) & ~is_cut
+    is_back = is_down & (means > before / margins)
+    # A long window that overlaps a deep dip can have the former level by accident, but two in a row hardly do.
+    is_back &= window_on(is_back | is_cut) | (windows == SHORTEST_WINDOW_CELLS)
     credits = np.where(is_back, 1 / RISE_RETURN_SHARE, is_down / RISE_UNDERSHOOT_SHARE)
-    return _end(is_back, credits, reaches_capture_end)
+    return _ends(is_back, credits, cells - windows[:, 0] if reaches_capture_end else None)
 
 
 def unsettled_cells(levels: Array, scatter: float, reference_cells: int) -> int:
