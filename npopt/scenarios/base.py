@@ -10,7 +10,7 @@ from npopt.classical.statistics import Statistic
 from npopt.core.arrays import Array
 from npopt.core.seeds import normals
 from npopt.core.units import energy
-from npopt.front_ends import FrontEnd
+from npopt.front_ends import Cells, FrontEnd
 from npopt.scenarios.closed_forms import ClosedForm
 
 
@@ -58,6 +58,10 @@ class Scenario(ABC):
     @abstractmethod
     def sample(self, rows: int, snr: float, rng: np.random.Generator) -> Array:
         """Independent observations, [rows, features], drawn with `rng` alone."""
+
+    def noise_cells(self, rows: int, rng: np.random.Generator) -> Cells:
+        """Observations of noise alone, split as the front end splits them."""
+        return self.front_end.cells(self.sample(rows, 0.0, rng))
 
     @abstractmethod
     def log_density(self, z: Array, snr: float) -> Array:

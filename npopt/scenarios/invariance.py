@@ -3,6 +3,7 @@
 For d features it is ∫p(cz) c^(d−1) dc. The ratio of two of them is the best scale-invariant test.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.core.seeds import generator
+from npopt.front_ends import total
 from npopt.scenarios.base import Scenario
 
 Ray = Callable[[Array, Array], Array]
@@ -29,20 +31,66 @@ def is_gaussian(cell: Scenario, snr: float) -> bool:
         return bool(np.isfinite(at).all() and np.allclose(at[3], 15 * at[0] - 35 * at[1] + 21 * at[2], 1e-7, 1e-7))
 
 
+def _densities(cell: Scenario, cells: Array, snr: float) -> Array:
+    return cell.log_density(cells.reshape(-1, cell.features), snr).reshape(cells.shape[:2])
+
+
+def _coefficients(cell: Scenario, cells: Array, snr: float) -> tuple[float, Array, Array]:
+    """The log density of each Gaussian cell, as a polynomial in the factor that scales it."""
+    at_zero = float(_densities(cell, 0 * cells[:1, :1], snr)[0, 0])
+    at_one, at_two = _densities(cell, cells, snr), _densities(cell, 2 * cells, snr)
+    squared = (at_two + at_zero) / 2 - at_one
+    return at_zero, at_one - at_zero - squared, squared
+
+
+def _polynomial(constant: float, linear: Array, squared: Array) -> Ray:
+    def ray(rows: Array, factors: Array) -> Array:
+        own = factors[:, None].astype(linear.dtype, copy=False)
+        return np.asarray(constant + own * (linear.take(rows, axis=0) + own * squared.take(rows, axis=0)))
+
+    return ray
+
+
 def ray_of(cell: Scenario, cells: Array, snr: float, summed: bool = False) -> Ray:
     """The ray of `cells`, [rows, range cells, features]. With `summed`, it may give each row's total in one column."""
-
-    def densities(scaled: Array) -> Array:
-        return cell.log_density(scaled.reshape(-1, cell.features), snr).reshape(scaled.shape[:2])
-
     if not is_gaussian(cell, snr):
-        return lambda rows, factors: densities(cells[rows] * factors[:, None, None])
-    at_zero, at_one, at_two = float(densities(0 * cells[:1, :1])[0, 0]), densities(cells), densities(2 * cells)
-    squared = (at_two + at_zero) / 2 - at_one
-    terms = [at_one - at_zero - squared, squared]
+        return lambda rows, factors: _densities(cell, cells[rows] * factors[:, None, None], snr)
+    constant, *terms = _coefficients(cell, cells, snr)
     if summed:
-        at_zero, terms = at_zero * cells.shape[1], [each.sum(axis=1, keepdims=True) for each in terms]
-    return lambda rows, factors: at_zero + factors[:, None] * (terms[0][rows] + factors[:, None] * terms[1][rows])
+        constant, terms = constant * cells.shape[1], [each.sum(axis=1, keepdims=True) for each in terms]
+    return _polynomial(constant, *terms)
+
+
+def mixed(quiet: Array, crowded: Array, probability: float) -> Array:
+    """The log density of a cell that holds an interferer with this probability, from those without one and with one."""
+    first, second = quiet + math.log1p(-probability), crowded + math.log(probability)
+    # Several times faster than logaddexp. The floor keeps exp off its slow path, and takes in -inf less -inf.
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.maximum(first, second) + np.log1p(np.exp(np.fmax(-np.abs(first - second), -60))))
+
+
+def crowded_ray(cell: Scenario, cells: Array, probability: float, snr: float) -> Ray:
+    """The ray of cells that each hold an interferer of this SNR with this probability. It may give totals alone."""
+    if not (is_gaussian(cell, 0.0) and is_gaussian(cell, snr)):
+        without, within = ray_of(cell, cells, 0.0), ray_of(cell, cells, snr)
+        return lambda rows, factors: mixed(without(rows, factors), within(rows, factors), probability)
+    # A cell's density is that with an interferer, times 1 + the odds against one. Only those odds are needed for each
+    # cell, and as they matter only when their log is small, float32 serves, which is several times faster.
+    (quiet, *quiet_terms), (loud, *loud_terms) = (_coefficients(cell, cells, each) for each in (0.0, snr))
+    loud += math.log(probability)
+    gaps = (
+        (first - second).clip(-1e30, 1e30).astype(np.float32)
+        for first, second in zip(quiet_terms, loud_terms, strict=True)
+    )
+    log_odds = _polynomial(quiet + math.log1p(-probability) - loud, *gaps)
+    all_loud = _polynomial(loud * cells.shape[1], *(each.sum(axis=1, keepdims=True) for each in loud_terms))
+
+    def ray(rows: Array, factors: Array) -> Array:
+        odds = log_odds(rows, factors)
+        gains = np.maximum(odds, 0) + np.log(1 + np.exp(np.maximum(-np.abs(odds), -30)))
+        return np.asarray(all_loud(rows, factors) + total(gains))
+
+    return ray
 
 
 def log_direction_density(log_density: Callable[[Array, Array], Array], rows: int, features: int) -> Array:

@@ -16,11 +16,19 @@ from npopt.core.arrays import Array, chunks
 from npopt.core.errors import InputError
 from npopt.core.seeds import generator
 from npopt.core.units import energy
-from npopt.front_ends import Normalising
+from npopt.front_ends import Cells, Normalising, Reference
 from npopt.scenarios.base import AdditiveScenario, Scenario
 from npopt.scenarios.closed_forms import ClosedForm, EnergyDetector, RatioDetector, StudentDetector
 from npopt.scenarios.gaussian import Gaussian
-from npopt.scenarios.invariance import is_gaussian, log_density_over_two_peaks, log_direction_density, ray_of
+from npopt.scenarios.invariance import (
+    Ray,
+    crowded_ray,
+    is_gaussian,
+    log_density_over_two_peaks,
+    log_direction_density,
+    mixed,
+    ray_of,
+)
 
 # A best test whose log ratio varies less than this at these SNRs sees nothing but the error of its own quadrature.
 BLIND_SPREAD, TELLING_SNRS = 1e-2, (1.0, 100.0)
@@ -85,12 +93,14 @@ class UnknownPower(Scenario):
         others = [self._references(rows, rng)] if self.reference_cells and rows else []
         return np.concatenate([self.cell.sample(rows, snr, rng), *others], axis=1).reshape(rows, self.features)
 
-    def _mixed(self, quiet: Array, crowded: Array) -> Array:
-        probability = self.interferers.probability
-        first, second = quiet + math.log1p(-probability), crowded + math.log(probability)
-        # Several times faster than logaddexp. The floor keeps exp off its slow path, and takes in -inf less -inf.
-        with np.errstate(invalid="ignore"):
-            return np.asarray(np.maximum(first, second) + np.log1p(np.exp(np.fmax(-np.abs(first - second), -60))))
+    def noise_cells(self, rows: int, rng: np.random.Generator) -> Cells:
+        """As the base class has it, but with no copy into whole rows, and no care for powers far from 1."""
+        if not self.reference_cells:
+            return super().noise_cells(rows, rng)
+        samples, whitener = self._references(rows, rng).astype(np.float32, copy=False), self.front_end.whitener
+        cells = samples.reshape(-1, self.cell.features)
+        lengths = np.sqrt(energy(cells if whitener is None else cells @ whitener)).reshape(rows, -1)
+        return Cells(self.cell.sample(rows, 0.0, rng), Reference(lengths, samples))
 
     def log_density(self, z: Array, snr: float) -> Array:
         tested, others = z[:, : self.cell.features], z[:, self.cell.features :].reshape(-1, self.cell.features)
@@ -98,7 +108,9 @@ class UnknownPower(Scenario):
             return self.cell.log_density(tested, snr)
         densities = self.cell.log_density(others, 0.0)
         if self.interferers.probability:
-            densities = self._mixed(densities, self.cell.log_density(others, self.interferers.snr))
+            densities = mixed(
+                densities, self.cell.log_density(others, self.interferers.snr), self.interferers.probability
+            )
         return np.asarray(self.cell.log_density(tested, snr) + densities.reshape(len(z), -1).sum(axis=1))
 
     @cached_property
@@ -116,19 +128,21 @@ class UnknownPower(Scenario):
         # The search for the scale starts from the median reference cell, which is seldom an interferer.
         middle = np.quantile(lengths, 0.5, axis=1, method="lower")
         cells = cells * (self._usual_length / (middle + 1e-300))[:, None, None]
-        quiet = ray_of(cell, cells[:, 1:], 0.0, summed=not probability) if self.reference_cells else None
-        crowded = ray_of(cell, cells[:, 1:], interferer_snr) if probability else None
+        if probability:
+            reference: Ray | None = crowded_ray(cell, cells[:, 1:], probability, interferer_snr)
+        else:
+            reference = ray_of(cell, cells[:, 1:], 0.0, summed=True) if self.reference_cells else None
 
         def direction_density(at_snr: float) -> Array:
             tested = ray_of(cell, cells[:, :1], at_snr)
 
             def log_density(rows: Array, factors: Array) -> Array:
-                if not quiet:
+                if not reference:
                     return tested(rows, factors)[:, 0]
-                others = self._mixed(quiet(rows, factors), crowded(rows, factors)) if crowded else quiet(rows, factors)
+                others = reference(rows, factors)
                 return np.asarray(tested(rows, factors)[:, 0] + others @ np.ones(others.shape[1]))
 
-            if crowded and special.bdtrc(self.reference_cells // 2, self.reference_cells, probability) > RARE_CROWD:
+            if probability and special.bdtrc(self.reference_cells // 2, self.reference_cells, probability) > RARE_CROWD:
                 return log_density_over_two_peaks(log_density, len(z), self.features, math.log1p(interferer_snr) / 2)
             return log_direction_density(log_density, len(z), self.features)
 

@@ -1,6 +1,8 @@
 """Use a torch device: train on it with Lightning, and move arrays to it and back."""
 
+import pickle
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +28,17 @@ def trainer_on(device: str, **options: Any) -> pl.Trainer:
         plugins=[LightningEnvironment()],
         **options,
     )
+
+
+@cache
+def _pickled_trainer(device: str) -> bytes:
+    return pickle.dumps(trainer_on(device, max_epochs=1, barebones=True))
+
+
+def stack_trainer(device: str) -> pl.Trainer:
+    """A bare Trainer for one pass. It is a copy, since making one reads the entry points of every package."""
+    trainer: pl.Trainer = pickle.loads(_pickled_trainer(device))
+    return trainer
 
 
 def send(arrays: Sequence[Array], device: str) -> list[Tensor]:

@@ -65,7 +65,7 @@ class Source:
         A curriculum gives each row one of the `offsets_db` from the TSNR.
         """
         front = self.whole.front_end
-        cells = front.cells(self.whole.sample(count, 0.0, generator(self.seed, "noise", *labels)))
+        cells = self.whole.noise_cells(count, generator(self.seed, "noise", *labels))
         noise = np.ascontiguousarray(cells.tested)
         signal = self._signal(noise, labels, offsets_db)
         if front.is_identity:

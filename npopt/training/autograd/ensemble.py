@@ -7,14 +7,18 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from npopt.core.shares import report
 from npopt.training.autograd.batches import Batches
-from npopt.training.autograd.single import adam_in_one_cycle
 from npopt.training.autograd.stopping import BestWeights, in_eval_mode, steps_between_looks
-from npopt.training.devices import fetch, trainer_on
+from npopt.training.devices import fetch, stack_trainer
 from npopt.training.loss import Loss
-from npopt.training.schedule import CURVE_POINTS
+from npopt.training.schedule import CURVE_POINTS, one_cycle
+
+# torch's Adam has these defaults, but its bare function, which is quicker to call, has none.
+ADAM_DEFAULTS: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+ADAM_DEFAULTS |= {"amsgrad": False, "maximize": False}
 
 
 def side_by_side(by_seed: Iterable[Sequence[Tensor]], dim: int = 0) -> Sequence[Tensor]:
@@ -63,6 +67,7 @@ class Ensemble(pl.LightningModule):
 
     A row of `values` holds a member's parameters, divided by its learning rate, and its loss is divided by that too.
     Adam then sees the member's own gradients, and at a rate of 1 it moves each member as its own rate would.
+    One Lightning batch holds the batches of many steps, since Lightning's own work would take longer than a step.
     """
 
     rates: Tensor
@@ -71,6 +76,7 @@ class Ensemble(pl.LightningModule):
     def __init__(self, modules: Sequence[nn.Module], by_seed: Sequence[Batches], offsets: Sequence[float]) -> None:
         """Each seed's module starts one member for each point. The members are by seed, then by point."""
         super().__init__()
+        self.automatic_optimization = False
         batches, module = by_seed[0], modules[0]
         settings, points, device = batches.settings, [*batches.points] * len(modules), batches.device
         vectors = [nn.utils.parameters_to_vector(p for p in each.parameters() if p.requires_grad) for each in modules]
@@ -85,6 +91,7 @@ class Ensemble(pl.LightningModule):
         self.register_buffer("offsets", torch.tensor([*offsets] * len(modules), device=device)[:, None])
         self.values = nn.Parameter(starts / self.rates)
         self._running = {name: torch.stack([value] * len(points)) for name, value in module.named_buffers()}
+        self._moments = torch.zeros_like(starts), torch.zeros_like(starts), torch.zeros((), device=device)
         self._losses: list[Tensor] = []
         self._best: BestWeights | None = None
         if settings.training.validation_samples:
@@ -104,29 +111,37 @@ class Ensemble(pl.LightningModule):
         with in_eval_mode(self._template[0]):
             return self._losses_on(self._validation)
 
+    def configure_optimizers(self) -> None:
+        """Give Lightning no optimiser, since `_step` moves the weights itself."""
+
     def train_dataloader(self) -> Iterator[Sequence[Tensor]]:
         for chunks in zip(*(batches.chunks() for batches in self._by_seed), strict=True):
-            yield from zip(*side_by_side(chunks, dim=1), strict=True)
+            yield side_by_side(chunks, dim=1)
 
-    def training_step(self, batch: Sequence[Tensor]) -> Tensor | None:
-        losses = self._losses_on(batch, self._function)
-        self._losses.append(losses.detach())
-        return (losses / self.rates[:, 0]).sum()
+    def _step(self, batch: Sequence[Tensor]) -> Tensor:
+        """Take one step with every member, and return their losses."""
+        losses, (means, squares, count) = self._losses_on(batch, self._function), self._moments
+        gradients = list(torch.autograd.grad(losses, self.values, 1 / self.rates[:, 0]))
+        rate = one_cycle(len(self._losses), self._training.steps)
+        with torch.no_grad():
+            adam([self.values], gradients, [means], [squares], [], [count], fused=True, lr=rate, **ADAM_DEFAULTS)
+        return losses.detach()
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        taken = len(self._losses)
-        report(taken / self._training.steps)
-        if self._best and (taken % steps_between_looks(self._training) == 0 or taken == self._training.steps):
-            self._best.look(self._validation_losses(), self._tensors())
-            self.trainer.should_stop |= bool(self._best.have_stopped.all())
-
-    def configure_optimizers(self) -> Any:
-        return adam_in_one_cycle([self.values], 1.0, self._training.steps)
+    def training_step(self, batches: Sequence[Tensor]) -> None:
+        for batch in zip(*batches, strict=True):
+            self._losses.append(self._step(batch))
+            taken = len(self._losses)
+            report(taken / self._training.steps)
+            if self._best and (taken % steps_between_looks(self._training) == 0 or taken == self._training.steps):
+                self._best.look(self._validation_losses(), self._tensors())
+                self.trainer.should_stop |= bool(self._best.have_stopped.all())
+            if self.trainer.should_stop:
+                return
 
     def fit(self, is_compiled: bool = False) -> tuple[dict[str, Tensor], list[tuple[float, ...]]]:
         """Train the members. Returns their parameters and buffers, and their loss curves."""
         self._function = _compiled_stack_losses() if is_compiled else _stack_losses
-        trainer_on(self._by_seed[0].device, max_epochs=1, barebones=True).fit(self)
+        stack_trainer(self._by_seed[0].device).fit(self)
         epochs = torch.stack(self._losses).split(-(-self._training.steps // CURVE_POINTS))
         curves = fetch(torch.stack([epoch.mean(dim=0) for epoch in epochs], dim=1)).tolist()
         tensors = self._best.tensors if self._best else self.cpu()._tensors()

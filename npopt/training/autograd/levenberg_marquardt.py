@@ -5,7 +5,6 @@ network has its own damping μ, which falls after a step that lowers the loss, a
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import repeat
 
 import torch
 from torch import Tensor, nn
@@ -24,14 +23,11 @@ class LevenbergMarquardt(Ensemble):
 
     def __init__(self, modules: Sequence[nn.Module], by_seed: Sequence[Batches], offsets: Sequence[float]) -> None:
         super().__init__(modules, by_seed, offsets)
-        self.automatic_optimization = False
         self._damping = torch.full((len(self.values),), FIRST_DAMPING, dtype=torch.float64, device=self.values.device)
 
-    def configure_optimizers(self) -> None:
-        """Give Lightning no optimiser, since `training_step` moves the weights itself."""
-
     def train_dataloader(self) -> Iterator[Sequence[Tensor]]:
-        yield from repeat(side_by_side(batches.training_set() for batches in self._by_seed), self._training.steps)
+        whole = side_by_side(batches.training_set() for batches in self._by_seed)
+        yield [each.expand(self._training.steps, *each.shape) for each in whole]
 
     def _score(self, parameters: dict[str, Tensor], rows: Tensor) -> Tensor:
         scores: Tensor = torch.func.functional_call(self._template[0], parameters, (rows,))
@@ -50,10 +46,11 @@ class LevenbergMarquardt(Ensemble):
         return (jacobian.mT @ jacobian).double() / count, (errors[:, None] @ jacobian).mT.double() / count
 
     @torch.no_grad()
-    def training_step(self, batch: Sequence[Tensor]) -> None:
+    def _step(self, batch: Sequence[Tensor]) -> Tensor:
         with in_eval_mode(self._template[0]):
-            self._losses.append(self._iterate(*batch))
+            losses = self._iterate(*batch)
         self.trainer.should_stop |= not len(self._going())
+        return losses
 
     def _going(self) -> Tensor:
         """The numbers of the members that are still training."""

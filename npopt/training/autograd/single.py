@@ -37,13 +37,6 @@ _WATCHING_HOOKS = [
 ]
 
 
-def adam_in_one_cycle(parameters: Sequence[nn.Parameter], peak_rate: float, steps: int) -> Any:
-    """Adam on a one-cycle schedule, in the form that Lightning's `configure_optimizers` returns."""
-    adam = torch.optim.Adam(parameters, peak_rate, fused=all(each.is_floating_point() for each in parameters))
-    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: one_cycle(step, steps))
-    return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-
 class Recipe(pl.LightningModule):
     """npopt's loss and optimiser, for whatever a module does not define itself."""
 
@@ -74,7 +67,10 @@ class Recipe(pl.LightningModule):
             return torch.optim.LBFGS(
                 trained, 1, iterations, LBFGS_EVALUATIONS, history_size=LBFGS_HISTORY, line_search_fn="strong_wolfe"
             )
-        return adam_in_one_cycle(list(self.parameters()), point.learning_rate or training.learning_rate, training.steps)
+        is_real = all(each.is_floating_point() for each in self.parameters())
+        adam = torch.optim.Adam(self.parameters(), point.learning_rate or training.learning_rate, fused=is_real)
+        schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: one_cycle(step, training.steps))
+        return {"optimizer": adam, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
 
 class Trainee(Recipe):

@@ -1,8 +1,7 @@
 """Train a stack of networks on a CPU: the compiled kernel takes the steps, under a Lightning Trainer."""
 
-import pickle
 from collections.abc import Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from npopt.core.shares import report, within
 from npopt.scenarios.base import Scenario
 from npopt.settings.space import Point
 from npopt.settings.study import Settings
-from npopt.training.devices import trainer_on
+from npopt.training.devices import stack_trainer
 from npopt.training.draws import Draws, Source
 from npopt.training.loss import Loss
 from npopt.training.mlp.initial import initial_layers
@@ -120,13 +119,7 @@ class Stack(pl.LightningModule):
             self.by_seed[column].train(draws)
 
 
-@cache
-def _new_trainer() -> bytes:
-    """A pickled Trainer to copy. Making one reads every package's entry points, a third of the time of a network."""
-    return pickle.dumps(trainer_on("cpu", max_epochs=1, barebones=True))
-
-
 def train(stack: Stack) -> list[list[tuple[Weights, list[float]]]]:
     """Train the stack. Returns the weights and loss curve of each network, by point and then by seed."""
-    pickle.loads(_new_trainer()).fit(stack)
+    stack_trainer("cpu").fit(stack)
     return [list(row) for row in zip(*(members.results() for members in stack.by_seed), strict=True)]
