@@ -95,8 +95,6 @@ class Dispatcher:
         self, problem: Problem, workers: Workers, advance: Callable[[float], None], elsewhere: tuple[Problem, ...] = ()
     ) -> None:
         self.problem, self.workers, self.advance, self.elsewhere = problem, workers, advance, elsewhere
-        self.best_pd = 0.0
-        """The `best_pd` of the problem that the workers are given."""
 
     @cached_property
     def _stacking(self) -> Stacking:
@@ -116,30 +114,34 @@ class Dispatcher:
         keep: bool = False,
         pilot: bool = False,
         only_seeds: Sequence[int] | None = None,
+        best_pd: float = 0.0,
     ) -> tuple[Outcome, ...]:
         """Retrain the point `at`, with the rest of its original stack, since autograd's rounding can depend on that."""
         wanted = only_seeds or seeds
         # With a worker for every network, the kernel's stacks hold one each.
         stacks = self._cut(points, seeds, len(points) * len(seeds))
         own = [(group, some) for group, some in stacks if at in group and set(some) & set(wanted)]
-        found = self._run(own, points, [points[at]] * keep, pilot)
+        found = self._run(own, points, [points[at]] * keep, pilot, best_pd)
         return tuple(found[at, seed] for seed in wanted)
 
     def __call__(
-        self, points: Sequence[Point], seeds: Sequence[int], kept: Iterable[Point] = (), pilot: bool = False
+        self,
+        points: Sequence[Point],
+        seeds: Sequence[int],
+        kept: Iterable[Point] = (),
+        pilot: bool = False,
+        best_pd: float = 0.0,
     ) -> list[tuple[Outcome, ...]]:
         """Train each point on each seed. Outcomes come by point, then seed; those of `kept` points hold networks."""
-        found = self._run(self._cut(points, seeds, self.workers.count), points, kept, pilot)
+        found = self._run(self._cut(points, seeds, self.workers.count), points, kept, pilot, best_pd)
         return [tuple(found[position, seed] for seed in seeds) for position in range(len(points))]
 
     def _run(
-        self, stacks: Sequence[Stack], points: Sequence[Point], kept: Iterable[Point], pilot: bool
+        self, stacks: Sequence[Stack], points: Sequence[Point], kept: Iterable[Point], pilot: bool, best_pd: float
     ) -> dict[tuple[int, int], Outcome]:
         """Train the stacks, and return each outcome under its point's position and its seed."""
         problem, kept = self.problem.for_pilots() if pilot else self.problem, frozenset(kept)
-        problem = replace(
-            problem, hooks=replace(problem.hooks, stacking=self._stacking), best_pd=self.best_pd * (not pilot)
-        )
+        problem = replace(problem, hooks=replace(problem.hooks, stacking=self._stacking), best_pd=best_pd * (not pilot))
         points = [problem.pilot_at(point) for point in points] if pilot else points
         jobs = [
             StackJob(problem, tuple(points[at] for at in group), some, kept, self.elsewhere) for group, some in stacks

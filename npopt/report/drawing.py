@@ -31,7 +31,7 @@ LEFT_IN, RIGHT_IN, BOTTOM_IN, TOP_IN = 0.76, 0.15, 0.48, 0.27
 KEY_IN, LETTER_IN = 0.45, 0.065
 PAGE_COLUMNS = 2
 _SUBSCRIPT = re.compile(r"(?<=[Ptη])_(?P<name>D|FA|H0|H1|net)\b")
-_GLYPHS = {"o": "●", "D": "◆", "s": "■", "^": "▲", ".": "•"}
+_GLYPHS = {"o": "●", "D": "◆", "s": "■", "^": "▲", ".": "•", "+": "+"}
 _HOLLOW = str.maketrans("●◆■▲•", "○◇□△◦")
 
 

@@ -21,6 +21,8 @@ from npopt.study.result import StudyResult
 from npopt.study.result_tables import (
     advice_table,
     causes_table,
+    objective_column,
+    parameter_columns,
     parts_table,
     picks_table,
     strategies_table,
@@ -51,6 +53,8 @@ def render_cell(problem: Problem, result: StudyResult, figures: Sequence[Drawn])
     tables |= {"strategies": strategies_table(result), "advice": advice_table(result)}
     tables |= {"causes": causes_table(result), "parts": parts_table(result)}
     context |= {"problem": problem, "settings": shown_settings(result.settings), **_detector(result)}
+    columns = [objective_column(result.settings), *parameter_columns([result.measured_pick.point])]
+    context["titles"] = [column.title for column in columns]
     return _render("cell.html", figures, tables, summary, **context)
 
 

@@ -26,8 +26,14 @@ from npopt.trials.problem import Problem
 from npopt.trials.results import Trial, pareto_front
 
 MOST_VECTOR_POINTS = 1000
-_ADAPTIVE: dict[str, Any] = {"color": "#909090", "mew": 0, "alpha": 0.7, "label": "Trial chosen by the search"}
-_SPACE_FILLING: dict[str, Any] = {"color": "#555555", "mfc": "white", "mew": 0.7, "label": "Trial chosen beforehand"}
+_ADAPTIVE: dict[str, Any] = {
+    "color": "#909090",
+    "marker": ".",
+    "mew": 0,
+    "alpha": 0.7,
+    "label": "Trial chosen by the search",
+}
+_SPACE_FILLING: dict[str, Any] = {"color": "#555555", "marker": "+", "mew": 0.8, "label": "Trial chosen beforehand"}
 _PICKS = "The picks show their ΔP_D on fresh seeds, with bars for its 95% interval."
 
 Coordinate = Callable[[Trial | Pick], float | None]
@@ -110,7 +116,14 @@ def plot_trials(panel: Panel, trials: Sequence[Trial], x: Coordinate, y: Coordin
     for style, adaptive in ((_SPACE_FILLING, False), (_ADAPTIVE, True)):
         if group := [trial for trial in trials if (trial.origin == "adaptive") == adaptive]:
             xs, ys = np.array([(x(trial), y(trial)) for trial in group], dtype=float).T
-            panel.axes.plot(xs, ys, ".", ms=2 * size_pt, rasterized=len(trials) > MOST_VECTOR_POINTS, **style)
+            panel.axes.plot(
+                xs,
+                ys,
+                ls="",
+                ms=(2 if adaptive else 1.4) * size_pt,
+                rasterized=len(trials) > MOST_VECTOR_POINTS,
+                **style,
+            )
             panel.hover(xs, ys, list(map(wording.trial_tip, group)))
 
 
@@ -157,7 +170,7 @@ def _pareto(search: Searched, panels: list[Panel]) -> None:
     (panel,) = panels
     _scatter(panel, search, _analytic, _measured)
     front = np.array([(_analytic(trial), _measured(trial)) for trial in pareto_front(search.trials)]).reshape(-1, 2)
-    panel.axes.plot(*front.T, color="#222222", lw=1, drawstyle="steps-post", label="Pareto front")
+    panel.axes.plot(*front.T, color="#CC79A7", lw=2, zorder=6, drawstyle="steps-post", label="Pareto front")
     _analytic_axis(panel, "x", search)
     loss_axis(panel.axes, "y")
 

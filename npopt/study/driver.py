@@ -5,6 +5,7 @@ import statistics
 import time
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 
 from npopt.core.progress import Progress
@@ -96,19 +97,18 @@ def _search(
             whole = len(trials) - len(trials) % settings.search.round_size
             earlier = [t for t in in_space(settings, trials[compared:whole]) if t.networks] + ([best] if best else [])
             best, compared = min(earlier, key=lambda trial: trial.delta_pd.value, default=None), whole
-            train.best_pd = statistics.median(network.pd.value for network in best.networks) if best else 0.0
+            best_pd = statistics.median(network.pd.value for network in best.networks) if best else 0.0
             doing += f"; best ΔP_D {best.delta_pd.value:.3f}, at {best.point.tsnr_db:z.0f} dB" if best else ""
             progress.stage("Training" if settings.is_one_point else doing, cell.label)
-            if room <= 0 or not (made := run_round(search, trials, train, room)):
+            if room <= 0 or not (made := run_round(search, trials, partial(train, best_pd=best_pd), room)):
                 break
             finished = Round(
-                started_ms=started_ms, finished_ms=_now_ms(), environment=versions, best_pd=train.best_pd, trials=made
+                started_ms=started_ms, finished_ms=_now_ms(), environment=versions, best_pd=best_pd, trials=made
             )
             cell.add_round(finished)
             saved()
         trials += finished.trials
         spent_ms += finished.finished_ms - finished.started_ms
-    train.best_pd = 0.0
     return trials
 
 

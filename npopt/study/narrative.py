@@ -301,8 +301,9 @@ def cautions(findings: Findings, margin: float) -> list[str]:
         count = len(pick.seed_delta_pds)
         if pick.on_bounds and role != "textbook":
             edges = ", ".join(SPOKEN.get(each, each) for each in pick.on_bounds)
-            whose = "The strategy's pick" if role == "theory" else f"The {name.lower()}"
-            lines.append(f"{whose} is at an end of the range searched for {edges}, so a wider range might move it.")
+            lines.append(
+                f"The {name.lower()} is at an end of the range searched for {edges}, so a wider range might move it."
+            )
         if pick.collapsed:
             lines.append(
                 f"{name}: {pick.collapsed} of {count} networks collapsed, doing far worse than the rest. That is a "

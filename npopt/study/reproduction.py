@@ -61,8 +61,7 @@ def reproduce(
             if (settings := cell.settings_of(part)).space not in trainers:
                 problem = replace(working_problem(cell, workers, settings), hooks=hooks)
                 trainers[settings.space] = Dispatcher(problem, workers, progress.advance)
-            train = trainers[settings.space]
-            train.best_pd = part.best_pd if isinstance(part, Round) else 0.0
+            train, best_pd = trainers[settings.space], part.best_pd if isinstance(part, Round) else 0.0
             workers.follow(then)
             now = environment(workers)
             changed = {k: (then[k], now[k]) for k in now if k in then and then[k] != now[k]}
@@ -75,10 +74,10 @@ def reproduce(
                 points = [item.point for _, item in members]
                 seeds = [network.seed for _, item in members[:1] for network in _stored(item, pilot)]
                 if number is None:
-                    retrained = dict(enumerate(train(points, seeds, pilot=pilot)))
+                    retrained = dict(enumerate(train(points, seeds, pilot=pilot, best_pd=best_pd)))
                 else:
                     own = (at for at, (subject, _) in enumerate(members) if subject == f"trial {number}")
-                    retrained = {at: train.one_of(points, at, seeds, pilot=pilot) for at in own}
+                    retrained = {at: train.one_of(points, at, seeds, pilot=pilot, best_pd=best_pd) for at in own}
                 for at, networks in retrained.items():
                     subject, item = members[at]
                     value = objective_of(settings).values(train.problem, [item.point])[0] if has_values else None

@@ -27,7 +27,7 @@ def parameter_columns(points: Iterable[Point]) -> list[Column]:
     return [Column(name, *_PARAMETERS.get(name, (name, ".3g"))) for name in names]
 
 
-def _objective(settings: Settings) -> Column:
+def objective_column(settings: Settings) -> Column:
     strategies = settings.strategies
     return Column(strategies.key, "Paper's objective, log₁₀" if strategies.is_paper else "Objective", ".2f")
 
@@ -45,17 +45,18 @@ def _seeds(result: StudyResult) -> str:
 
 
 def picks_table(result: StudyResult) -> Table:
+    named = [pick.point for role, pick in result.findings.picks.items() if role in narrative.PICK_NAMES]
     picks = {
         role: pick
         for role, pick in result.findings.picks.items()
-        if role.startswith((*narrative.PICK_NAMES, "ridge", "pilot"))
+        if role.startswith((*narrative.PICK_NAMES, "pilot")) or (role.startswith("ridge") and pick.point not in named)
     }
     rows = [
         {"pick": narrative.role_name(role, result.settings), **_row(pick), "collapsed": pick.collapsed}
         for role, pick in picks.items()
     ]
     columns = [Column("pick", "Point"), *parameter_columns(pick.point for pick in picks.values())]
-    columns += [_objective(result.settings), DELTA_PD, REGRET, Column("collapsed", "Collapsed")]
+    columns += [objective_column(result.settings), DELTA_PD, REGRET, Column("collapsed", "Collapsed")]
     return Table(f"The picks of the study “{result.title}”. {_seeds(result)}", columns, rows)
 
 
@@ -90,7 +91,8 @@ def advice_table(result: StudyResult) -> Table:
     textbook = result.findings.picks.get("textbook")
     start = narrative.describe_point(textbook.point) if textbook else ""
     caption = f"Each test changes one setting, and holds the others at {start}"
-    scan = ". The TSNR test starts from the TSNR that measured best with those, which need not be the one to use"
+    scan = ". The TSNR test starts from the TSNR that measured best with those, which need not be the one to use, "
+    scan += "and its advice fails if the paper's TSNR is shown to be worse than that"
     return Table(caption + scan * ("tsnr" in result.findings.advice), columns, rows)
 
 
@@ -140,7 +142,7 @@ def trials_table(settings: Settings, trials: Sequence[Trial]) -> Table:
         for trial in trials
     ]
     columns = [Column("number", "Trial"), Column("origin", "Origin"), *parameter_columns(t.point for t in trials)]
-    columns += [_objective(settings), DELTA_PD]
+    columns += [objective_column(settings), DELTA_PD]
     columns += [Column("pilot_delta_pd", "Pilot's ΔP_D", ".3f")] * bool(settings.search.pilot)
     columns += [Column("state", "State", is_shown=any(row["state"] != "complete" for row in rows))]
     caption = f"The trials of {settings.name}. The 95% intervals hold measurement error alone"

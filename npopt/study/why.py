@@ -31,7 +31,7 @@ def why(settings: Settings, findings: Findings, is_counted: bool) -> list[str]:
         return [law, f"At the measured pick, {_blur(measured)}."]
     whose = "the paper's" if settings.strategies.is_paper else "the strategy's"
     picks = f"Lower is better: at the best settings found (the measured pick) {_blur(measured)}, "
-    picks += f"and at {whose} pick {_blur(theory, again=True)}{_mismatch(theory)}."
+    picks += f"and at {whose} settings (the theory's pick) {_blur(theory, again=True)}{_mismatch(theory)}."
     return [law, picks, *([_papers_view(measured, theory, findings)] if settings.strategies.is_paper else [])]
 
 
@@ -50,7 +50,7 @@ def _mismatch(pick: Pick) -> str:
 def _papers_view(measured: Pick, theory: Pick, findings: Findings) -> str:
     blind = "The paper's objective ignores roughness"
     if ratio := theory.shape.slope_ratio:
-        blind += f", and networks at its pick learn {ratio:.2g} times the slope that it assumes"
+        blind += f", and networks at the theory's pick learn {ratio:.2g} times the slope that it assumes"
     if theory.analytic is None or measured.analytic is None:
         return f"{blind}."
     decades = measured.analytic - theory.analytic + math.log10(measured.point.span / theory.point.span)
