@@ -34,14 +34,22 @@ def recordings():
     }
 
 
-def _exported(folder, name):
-    timed(folder, "-m", "npopt", "export", name, "--out", "timed.onnx")
+def _exported(folder, name, *options):
+    timed(folder, "-m", "npopt", "export", name, "--out", "timed.onnx", *options)
     return folder / "timed.onnx"
 
 
 @cache
 def _paper_model():
     return _exported(whole_runs(PAPER, ())[0][0], "paper")
+
+
+@cache
+def _cfar_model():
+    """How long the network trained has no bearing on its speed."""
+    point = BRIEF_CONFIRMATION | {"space.tsnr_db": 12, "space.p_h1": 0.1, "training.steps": 200}
+    run_study(trained := new_folder(), "cfar", point | {"operating_point.pfa": 1e-4}, "train")
+    return _exported(trained, "cfar", "--average", 1)
 
 
 def _runs(model, name, out, repeats=REPEATS):
@@ -67,12 +75,29 @@ def _rows():
     for name in ("big.npy", "big.cs16", "big.csv"):
         for out in ("o.csv", "o.npy")[: 1 if name == "big.csv" else 2]:
             yield row("`paper`", name, out, known_power_runs(name, out))
-    # How long the network trained has no bearing on its speed.
-    point = BRIEF_CONFIRMATION | {"space.tsnr_db": 12, "space.p_h1": 0.1, "training.steps": 200}
-    run_study(trained := new_folder(), "cfar", point | {"operating_point.pfa": 1e-3}, "train")
-    yield row("`cfar`", "stream.npy", "o.npy", _runs(_exported(trained, "cfar"), "stream.npy", "o.npy", repeats=1))
+    yield row("`cfar`", "stream.npy", "o.npy", _runs(_cfar_model(), "stream.npy", "o.npy", repeats=1))
 
 
 def detection():
     """A row of the CFAR model is one cell under test, with its 16 reference cells."""
     table(["Model", "`npopt detect`", "Million rows or cells a second", "Peak MB"], _rows())
+
+
+def bursts():
+    """A CFAR model over 2 million cells, with its events written as SigMF."""
+    folder, noise = new_folder(), np.random.default_rng(0).standard_normal((2_000_000, VALUES_A_ROW), np.float32)
+
+    def seconds(count, cells, gain_db):
+        stream = noise.copy()
+        stream.reshape(count, -1, VALUES_A_ROW)[:, 50 : 50 + cells] *= 10 ** (gain_db / 20)
+        np.save(folder / "stream.npy", stream.ravel())
+        command = "detect", _cfar_model(), "stream.npy", "--out", "o.npy", "--events", "o.sigmf-meta"
+        return np.array([timed(folder, "-m", "npopt", *command, period_s=None).seconds for _ in range(3)])
+
+    quiet_s, rows = seconds(1, 0, 0), []
+    for case in (20_000, 20, 20), (20_000, 4, 20), (4000, 200, 20), (20_000, 30, 8):
+        own_s = seconds(*case)
+        rows.append(
+            ["{:,} of {} cells, at {} dB".format(*case), spread(own_s), spread(own_s / np.median(quiet_s), ".2f")]
+        )
+    table(["Bursts", "Seconds", "Ratio"], [["None", spread(quiet_s), ""], *rows])

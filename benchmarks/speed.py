@@ -12,11 +12,12 @@ import harness
 import learners
 import rates
 import scaling
+import sizes
 
 USUAL = [rates.throughput, rates.quality, rates.shapes, rates.avx2, corners.corners, corners.progress]
 USUAL += [commands.commands, detecting.detection]
 ON_REQUEST = [learners.modules, learners.module_quality, learners.hard_noise, learners.optimisers]
-ON_REQUEST += [scaling.growth, scaling.driver, scaling.estimator]
+ON_REQUEST += [scaling.growth, scaling.driver, scaling.estimator, detecting.bursts, sizes.sizes]
 
 
 def main():

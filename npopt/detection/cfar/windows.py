@@ -7,7 +7,7 @@ import numpy as np
 
 from npopt.core.arrays import Array
 from npopt.detection.cfar import excursions
-from npopt.detection.cfar.batch import SHORT_CELLS, Batch, Noise, Rules
+from npopt.detection.cfar.batch import SIGHTS_CELLS, Batch, Noise, Rules
 from npopt.detection.cfar.cell_queue import CellQueue, Scored, Stretch
 from npopt.detection.cfar.excursions import (
     HISTORY_CELLS,
@@ -113,7 +113,7 @@ class PastWindow:
 
     def _slide(self) -> None:
         """Score a batch, up to the first cell at which a dip or a long rise may begin."""
-        batch = Batch(self._rules, self._noise, self._queue.ahead(self._batch + SHORT_CELLS), self._batch)
+        batch = Batch(self._rules, self._noise, self._queue.ahead(self._batch + SIGHTS_CELLS[-1]), self._batch)
         taken, is_dip = batch.settle()
         self._queue.give(batch.scores[:taken])
         self._noise, self._batch = batch.noise_after(taken), min(max(2 * taken, FEWEST_AHEAD), MOST_AHEAD)
@@ -124,14 +124,14 @@ class PastWindow:
 
     def _accept(self, count: int, in_level_change: bool = False) -> Array:
         """Score the next cells, and take them for noise whatever they hold. Returns their levels."""
-        batch = Batch(self._rules, self._noise, self._queue.ahead(count), count)
+        batch = Batch(self._rules._replace(hold=0), self._noise, self._queue.ahead(count), count)
         self._queue.give(batch.scores, in_level_change=in_level_change)
         self._noise = batch.noise_after(len(batch))
         return batch.levels
 
     def _follow(self, end_of: Callable[[Array, bool], int], farthest: int) -> int:
         """Look further and further ahead, until `end_of` finds an end in the levels or there is no more to see."""
-        count = SHORT_CELLS
+        count = SIGHTS_CELLS[0]
         while True:
             cells = self._queue.ahead(count)
             end = end_of(levels_of(cells.lengths), len(cells) < count)
