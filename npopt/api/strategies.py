@@ -26,7 +26,7 @@ from npopt.study.recorded_noise import fingerprinted, refuse_leaks
 from npopt.study.requests import strategy_names, study_named, with_objects
 from npopt.study.result import StudyResult
 from npopt.study.tables import Table
-from npopt.tracking.follower import catch_up
+from npopt.tracking.follower import Follower
 
 Given = str | Callable[..., Any]
 
@@ -63,10 +63,16 @@ def judge(
     Example:
         >>> judge("paper", lambda point, theory: abs(point.tsnr_db - 12)).strategies["lambda"].verdict
     """
-    from npopt.report import write_reports
+    from npopt.report import load_libraries, write_reports
 
     record, progress, added = find_record(Path(folder).resolve(), name), progress or Progress(), _sources(strategies)
-    with lock_study(record.folder), Placement(device, workers).start(record.study) as pool:
+    placement = Placement(device, workers)
+    with lock_study(record.folder), Follower([record], progress) as follower, placement.start(record.study) as pool:
+        if added.keys() - {each.strategy for cell in record.cells for each in cell.judged()}:
+            # Most of the wait is for imports, which these three processes then make side by side.
+            pool.start()
+            follower.warm_up()
+            load_libraries(record)
         for result in list(map(StudyResult.load, record.cells)):
             if (cell := result.cell).settings.is_one_point:
                 raise InputError(f"{record.name} was trained at one point, so it has no best point to judge by.")
@@ -78,13 +84,11 @@ def judge(
             if not result.failed:
                 refuse_leaks(cell.settings)
                 problem = replace(preparation.working_problem(cell, pool), hooks=hooks_for(record, cell, callbacks))
-                record.mirror_behind.touch()
                 judge_cell(cell, problem, added, pool, progress)
         results = list(map(StudyResult.load, record.cells))
         if not record.reports_are_intact():
             progress.stage("Writing the report")
             write_reports(record, results, pool, only_missing=True)
-    catch_up([record], progress)
     return unless_failed(record, results, progress)
 
 

@@ -21,16 +21,22 @@ _IMPATIENT = {
 }
 
 
+def _import_mirroring() -> None:
+    with lasting_objects():
+        import npopt.tracking.mirroring  # noqa: F401
+
+
 def _sync(root: Path, name: str, running: bool, watched: bool = False) -> tuple[list[str], list[str]]:
     """Mirror a study once. This runs in the follower's process, so that the driver never imports MLflow."""
-    with lasting_objects():
-        from npopt.tracking.mirroring import sync
+    _import_mirroring()
+    from npopt.tracking.mirroring import sync
+
     return sync(root, name, running, watched)
 
 
 def _discard(root: Path, study_id: str) -> list[str]:
-    with lasting_objects():
-        from npopt.tracking.mirroring import discard
+    _import_mirroring()
+    from npopt.tracking.mirroring import discard
 
     return discard(root, study_id)
 
@@ -65,6 +71,10 @@ class Follower:
             record.mirror_behind.touch()
         self._pool = _start()
         return self
+
+    def warm_up(self) -> None:
+        """Have MLflow imported now, so that the last pass does not wait for that."""
+        self._pool.submit(_import_mirroring)
 
     def nudge(self) -> None:
         """Start a pass over the study being run, unless one is under way."""
