@@ -23,10 +23,12 @@ GAUSSIAN = [
 ]
 SWERLING = {"scenario.kind": "swerling", "scenario.n": 8, "space.tsnr_db": [0, 6], "operating_point.pfa": 1e-4}
 IMPULSIVE = {"scenario.kind": "known-signal", "scenario.noise": "mixture", "scenario.n": 8, "space.tsnr_db": [0, 6]}
+# The built-in network seldom loses as little as 0.1 in impulsive noise.
+STRUCTURED = {"network": {"class": "npopt.networks:SampleSum", "output": "bounded"}, "training.learning_rate": 0.1}
 GROUPS = {
     "Gaussian": GAUSSIAN,
     "Swerling 0 and 3": [SWERLING | {"scenario.case": case} for case in (0, 3)],
-    "Impulsive noise": [IMPULSIVE | {"operating_point.pfa": 1e-2, "measurement.samples": 40_000}],
+    "Impulsive noise": [IMPULSIVE | STRUCTURED | {"operating_point.pfa": pfa} for pfa in (1e-2, 1e-4)],
 }
 
 

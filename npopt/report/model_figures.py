@@ -94,7 +94,7 @@ def _maps(search: Searched, surrogate: Surrogate, panels: list[Panel]) -> None:
         floor = min(predicted[np.isfinite(predicted)], default=0.0)
         paint(panels[0], search.analytic_label, predicted, np.linspace(floor, floor + 6, 13), extend="max")
     measured = surrogate.delta_pd(unit).reshape(tsnr_db.shape)
-    plot_trials(panels[-1], search.trials, *place, size_pt=2.8)
+    plot_trials(panels[-1], search.trials, *place, size_pt=2.8, color="#b0b0b0")
     levels = expanded(np.linspace(compressed(measured.min() - 1e-6), compressed(measured.max() + 1e-6), 13))
     paint(panels[-1], MEASURED, measured, levels, norm=AsinhNorm(LINEAR_DELTA_PD))
 
@@ -111,11 +111,13 @@ def _importances(search: Searched, surrogate: Surrogate, panels: list[Panel]) ->
 
     if search.has_formula:
         predicted = total_effects(analytic, len(names))
-        panel.axes.errorbar(predicted, rows - 0.1, **marker("theory", label="Predicted", markersize=5))
+        panel.axes.errorbar(
+            predicted, rows - 0.1, **marker("theory", label="Predicted", marker="^", color="#CC79A7", markersize=5)
+        )
         panel.hover(predicted, rows - 0.1, [f"Predicted share {share:.2f}" for share in predicted])
     measured = surrogate.importances(len(names))
     shares = [share.value for share in measured]
-    style = marker("measured", label="Measured", markersize=5, capsize=4)
+    style = marker("measured", label="Measured", marker=".", color="#222222", mfc=None, capsize=4)
     panel.axes.errorbar(shares, rows + 0.15, xerr=error_bars(measured), **style)
     panel.hover(shares, rows + 0.15, [f"Measured share {share:.2f}" for share in measured])
     named_rows(panel.axes, labels)

@@ -49,9 +49,10 @@ def pick_charts(problem: Problem, result: StudyResult) -> Iterator[Chart]:
         "detection",
         "How the picks detect",
         "Curves of P_D against P_FA and against SNR, for the picks and the detectors that they are set against",
-        f"The median network of each pick, by itself and not as exported: its ROC at the test SNR of "
-        f"{problem.snr_db:.2f} dB, and its P_D at P_FA = {pfa:g} for SNRs up to {reach_db:.0f} dB. "
-        f"P_D can fall again at SNRs far above those of training; an exported detector prevents that. {_BANDS}",
+        f"These are the ROC at the test SNR of {problem.snr_db:.2f} dB, and P_D at P_FA = {pfa:g} for SNRs up to "
+        f"{reach_db:.0f} dB; dotted lines mark those two values. Each pick is shown by one typical network, and a "
+        "curve may lie on top of another. A network's P_D can fall again at SNRs far above those of its training. The "
+        f"exported detector adds a backstop, a plain amplitude detector, to prevent that. {_BANDS}",
         partial(_detection, problem, result, near_db),
         columns=2 + has_strong,
     )

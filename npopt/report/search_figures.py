@@ -1,12 +1,13 @@
 """Figures of the trials: the two objectives against each other, and against the parameters."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from npopt.measurement.boundary import LARGEST_DELTA_PD
 from npopt.report import wording
 from npopt.report.drawing import Chart, Panel
 from npopt.report.style import (
@@ -80,7 +81,8 @@ def search_charts(search: Searched) -> Iterator[Chart]:
         "objectives",
         "Every trial, parameter by parameter",
         f"Scatter plots of {'both objectives' if search.has_theory else 'ΔP_D'} of {count} trials against {against}",
-        f"Lower is better. In each panel the other parameters vary from trial to trial.{line}{pilots} {_PICKS}",
+        f"Lower is better. The scales of ΔP_D and P(H1) are roughly logarithmic where they span a wide range. In each "
+        f"panel the other parameters vary from trial to trial.{line}{pilots} {_PICKS}",
         partial(_objectives, search),
         columns=len(names),
         rows=1 + search.has_theory,
@@ -91,7 +93,7 @@ def search_charts(search: Searched) -> Iterator[Chart]:
             "Prediction against measurement",
             f"Scatter plot of measured ΔP_D against the analytic objective for {count} trials, with the Pareto front",
             "If the strategy ranked the settings perfectly, the trials would rise from the lower left. The Pareto "
-            f"front joins the trials that no other beats on both axes. {_PICKS}",
+            f"front joins the trials that no other beats on both axes, which may all lie in one corner. {_PICKS}",
             partial(_pareto, search),
         )
 
@@ -112,7 +114,9 @@ def _measured(subject: Trial | Pick) -> float:
     return subject.delta_pd.value
 
 
-def plot_trials(panel: Panel, trials: Sequence[Trial], x: Coordinate, y: Coordinate, size_pt: float = 3.5) -> None:
+def plot_trials(
+    panel: Panel, trials: Sequence[Trial], x: Coordinate, y: Coordinate, size_pt: float = 3.5, **changes: Any
+) -> None:
     for style, adaptive in ((_SPACE_FILLING, False), (_ADAPTIVE, True)):
         if group := [trial for trial in trials if (trial.origin == "adaptive") == adaptive]:
             xs, ys = np.array([(x(trial), y(trial)) for trial in group], dtype=float).T
@@ -122,7 +126,7 @@ def plot_trials(panel: Panel, trials: Sequence[Trial], x: Coordinate, y: Coordin
                 ls="",
                 ms=(2 if adaptive else 1.4) * size_pt,
                 rasterized=len(trials) > MOST_VECTOR_POINTS,
-                **style,
+                **style | changes,
             )
             panel.hover(xs, ys, list(map(wording.trial_tip, group)))
 
@@ -176,17 +180,17 @@ def _pareto(search: Searched, panels: list[Panel]) -> None:
 
 
 def law_charts(search: Searched) -> Iterator[Chart]:
-    trials = [trial for trial in search.trials if _predicted(trial) is not None]
-    if trials and search.has_theory:
+    if (count := sum(_predicted(trial) is not None for trial in search.trials)) and search.has_theory:
         yield Chart(
             "why",
             "What predicts the loss",
-            f"Scatter plots of the measured ΔP_D of {len(trials)} trials, against the strategy's objective and against "
-            "the loss that roughness and slope predict",
-            "Each dot is a trial. The first panel sets its measured loss against the strategy's objective, and the "
-            "second against the loss that the law gives from roughness and slope; a perfect prediction lies on the "
-            "line. Trials for which the law does not hold are left out of both.",
-            partial(_law, replace(search, trials=trials)),
+            "Scatter plots of the measured ΔP_D of the trials, against the strategy's objective and against the loss "
+            "that roughness and slope predict",
+            "Each mark is a trial. The first panel sets its measured loss against the strategy's objective. The second "
+            "sets it against the loss that the law gives, and a perfect prediction lies on the line. It has "
+            f"{count} of the {len(search.trials)} trials: those where the law gives at most {LARGEST_DELTA_PD:g}, and "
+            "the roughness is not the work of a few inputs. None is left out for disagreeing with the law.",
+            partial(_law, search),
             columns=2,
         )
 
@@ -201,7 +205,7 @@ def _law(search: Searched, panels: list[Panel]) -> None:
         plot_trials(panel, search.trials, x, _measured)
         loss_axis(panel.axes, "y")
     _analytic_axis(panels[0], "x", search)
-    predicted = [_predicted(trial) or 0 for trial in search.trials]
+    predicted = [_predicted(trial) or 0 for trial in search.trials if _predicted(trial) is not None]
     line = np.linspace(min(predicted), max(predicted), 100)
     panels[1].axes.plot(line, line, color="#222222", lw=1, label="Prediction equals measurement")
     loss_axis(panels[1].axes, "x")

@@ -57,13 +57,17 @@ def marker(role: str, **changes: Any) -> dict[str, Any]:
     return {**ROLES[role], **hollow, **changes}
 
 
+def _tick(value: float) -> str:
+    return (f"{value:.0e}" if 0 < abs(value) < 1e-3 else f"{value:g}").replace("e-0", "e-").replace("-", "−")
+
+
 def rescale(axes: Axes, which: str, scale: str, **options: Any) -> None:
     """A log, symlog or logit axis, labelled with plain numbers."""
     getattr(axes, f"set_{which}scale")(scale, **options)
     axis = getattr(axes, f"{which}axis")
     if scale == "logit":
         axis.set_major_locator(FixedLocator([1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("e-0", "e-").replace("-", "−")))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
     axis.set_minor_locator(NullLocator())
 
 

@@ -131,8 +131,8 @@ def headline(settings: Settings, findings: Findings) -> str:
     if regret is None or findings.doubt:
         return f"The test of {strategy} is inconclusive: {_doubt(settings, findings)}. This is for {where}."
     return (
-        f"{capital(strategy)} {findings.verdict} the best training settings. {capital(_loses(regret))}. A "
-        f"difference of up to {margin:g} counts as a match between the two. This is for {where}."
+        f"{capital(strategy)} {findings.verdict} the best training settings. {capital(_loses(regret))}. "
+        f"The strategy passes if that is under {margin:g}. This is for {where}."
     )
 
 
@@ -193,7 +193,7 @@ def _doubt(settings: Settings, findings: Findings) -> str:
                 f"the search missed the optimum, since {describe_point(best.point)} beats both picks. A higher "
                 "search.trials or confirmation.selection_seeds would settle it"
             )
-    return f"{_loses(regret)}, which may or may not be within the {margin:g} that counts as a match. " + _more_seeds(
+    return f"{_loses(regret)}, which may or may not be under the {margin:g} that it needs to pass. " + _more_seeds(
         settings, regret
     )
 
@@ -275,7 +275,8 @@ def describe_detector(exported: Exported) -> str:
     made_of = f"the mean of {exported.averaged} networks" if exported.averaged > 1 else "the best network"
     saving = f" It saves {gain:.2f} dB of SNR over the best classical detector." if (gain := exported.gain_db) else ""
     return (
-        f"It is {made_of} trained there, and at exactly the target P_FA has ΔP_D = {exported.delta_pd:.3f}.{saving} "
+        f"It is {made_of} trained with those settings, and at exactly the target P_FA has ΔP_D = "
+        f"{exported.delta_pd:.3f}.{saving} "
         f"Its own threshold errs on the safe side, with P_FA = {exported.pfa:.2g} and P_D = {exported.pd:.3f}."
     )
 

@@ -91,8 +91,10 @@ def advice_table(result: StudyResult) -> Table:
     textbook = result.findings.picks.get("textbook")
     start = narrative.describe_point(textbook.point) if textbook else ""
     caption = f"Each test changes one setting, and holds the others at {start}"
-    scan = ". The TSNR test starts from the TSNR that measured best with those, which need not be the one to use, "
-    scan += "and its advice fails if the paper's TSNR is shown to be worse than that"
+    scan = (
+        ". The TSNR test scans the TSNR with that prior and those targets, and sets the paper's TSNR for them beside "
+    )
+    scan += "the best of the scan. Both can differ from the picks' TSNRs, since the best TSNR depends on the prior"
     return Table(caption + scan * ("tsnr" in result.findings.advice), columns, rows)
 
 
@@ -112,10 +114,10 @@ def causes_table(result: StudyResult) -> Table:
         if pick.shape.roughness
     ]
     columns = [Column("pick", "Point"), Column("sensitivity", "Sensitivity", ".2g")]
-    columns += [Column("slope_ratio", "Slope learnt / slope assumed", ".2g"), Column("roughness", "Roughness", ".2g")]
+    columns += [Column("slope_ratio", "Slope learnt / slope assumed", ".2g"), Column("roughness", "Roughness", ".3g")]
     columns += [
         Column("blur", "Roughness / slope", ".2f"),
-        Column("predicted_delta_pd", "ΔP_D by the law", ".3f", absent="Too large or uneven for the law"),
+        Column("predicted_delta_pd", "ΔP_D by the law", ".3f", absent="Outside the law's range"),
     ]
     return Table("", [*columns, DELTA_PD._replace(title="ΔP_D measured")], rows)
 
@@ -128,7 +130,8 @@ def parts_table(result: StudyResult) -> Table:
         if pick.split and not result.yardstick_is_classical
     ]
     titles = {"mismatch": "TSNR mismatch", "shared": "Shared by all seeds", "between_seeds": "Differs between seeds"}
-    return Table("", [Column("pick", "Point"), *(Column(*each, ".3f") for each in titles.items()), DELTA_PD], rows)
+    titles |= {"delta_pd": "ΔP_D of one network", "averaged_delta_pd": "ΔP_D of all its networks averaged"}
+    return Table("", [Column("pick", "Point"), *(Column(*each, ".3f") for each in titles.items())], rows)
 
 
 def _two_picks(result: StudyResult) -> dict[str, Pick]:

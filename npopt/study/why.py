@@ -11,8 +11,8 @@ VALLEY_FACTOR = 10
 LARGE_SHARE = 0.25
 
 _LAW = (
-    "A network's output should be the same everywhere on the optimal detector's decision boundary, and it loses P_D "
-    "when the output varies along that boundary (its roughness) too much for how steeply it rises across it (its slope)"
+    "A network loses P_D when its output varies along the optimal detector's decision boundary (its roughness), and "
+    "loses less when the output rises steeply across that boundary (its slope)"
 )
 
 
@@ -24,7 +24,7 @@ def why(settings: Settings, findings: Findings, is_counted: bool) -> list[str]:
     if measured.shape.roughness is None:
         return []
     if not measured.explained_delta_pd:
-        law = f"{_LAW}; here the loss is too large or too uneven for those two to give its size."
+        law = f"{_LAW}; here those two alone do not give the size of the loss."
     else:
         law = f"{_LAW}."
     if theory is None:
@@ -48,15 +48,15 @@ def _mismatch(pick: Pick) -> str:
 
 
 def _papers_view(measured: Pick, theory: Pick, findings: Findings) -> str:
-    blind = "The paper's objective ignores roughness"
+    blind = "The paper's objective ignores roughness and assumes the slope of a perfectly trained network"
     if ratio := theory.shape.slope_ratio:
-        blind += f", and networks at the theory's pick learn {ratio:.2g} times the slope that it assumes"
+        blind += f", but real networks at the theory's pick have {ratio:.2g} times that slope"
     if theory.analytic is None or measured.analytic is None:
         return f"{blind}."
     decades = measured.analytic - theory.analytic + math.log10(measured.point.span / theory.point.span)
-    valley = f"the objective's valley (the settings within a factor of {VALLEY_FACTOR} of its least value)"
+    valley = f"the objective's valley (the settings where it is within a factor of {VALLEY_FACTOR} of its least value)"
     if decades > math.log10(VALLEY_FACTOR):
         return f"{blind}; the measured pick lies outside {valley}."
     if findings.verdict == "does not predict":
-        return f"{blind}; so {valley} holds both the measured pick and poor settings."
+        return f"{blind}; and good and poor settings alike, the measured pick among them, lie in {valley}."
     return f"{blind}; even so, the measured pick lies in {valley}."
