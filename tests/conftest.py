@@ -16,6 +16,7 @@ import pytest  # noqa: E402
 import warm  # noqa: E402
 from driving import SWEPT, TINY, need, npopt_json  # noqa: E402
 from filelock import FileLock  # noqa: E402
+from loky.backend.process import LokyProcess  # noqa: E402
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
@@ -24,6 +25,13 @@ hypothesis.settings.load_profile("seeded")
 def pytest_collection_modifyitems(items):
     """The folders of whole studies and services go first, so that no worker is left with a long test at the end."""
     items.sort(key=lambda item: item.path.parent.name not in ("execution", "store", "study", "tracking"))
+
+
+@pytest.fixture(autouse=True)
+def warm_children(request, monkeypatch):
+    """The tests of `execution` are about how children start, so theirs start as a user's do."""
+    if request.path.parent.name != "execution":
+        monkeypatch.setattr(LokyProcess, "_Popen", staticmethod(warm.fork_from_server))
 
 
 def run_once(tmp_path_factory, worker_id, name, text, run=npopt_json):

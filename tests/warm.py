@@ -10,7 +10,7 @@ import os
 import sys
 import tempfile
 from functools import cache, partial
-from multiprocessing import forkserver
+from multiprocessing import forkserver, popen_forkserver
 from pathlib import Path
 
 import driving
@@ -22,6 +22,13 @@ def _server():
     context.set_forkserver_preload(["warm_server"])
     forkserver.ensure_running()
     return context
+
+
+def fork_from_server(process):
+    """Stands in for the way that loky starts a child, so that npopt's Python functions get warm workers too."""
+    _server()
+    process.env = os.environ | process.env
+    return popen_forkserver.Popen(process)
 
 
 def _command(folder, arguments, environment, output):

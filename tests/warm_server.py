@@ -23,6 +23,8 @@ MODULES = [
     "npopt.report",
     "npopt.study.driver",
     "npopt.tracking.mirroring",
+    "npopt.training.autograd.rehearsal",
+    "onnxscript.optimizer",
     "sklearn.ensemble",
     "warm",
 ]
