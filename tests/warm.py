@@ -1,4 +1,4 @@
-"""Run npopt's commands in processes whose libraries are already imported, which is most of a tiny study's time.
+"""Run npopt's commands, or a script, in processes that have imported their libraries: most of a tiny study's time.
 
 Each command still has its own process, workers and follower, but all are forks of one server. A test of imports, of
 the environment that children start with, or of what a kill leaves alive must use `driving`. So must at least one
@@ -7,6 +7,7 @@ test of each command.
 
 import multiprocessing
 import os
+import runpy
 import sys
 import tempfile
 from functools import cache, partial
@@ -40,8 +41,12 @@ def _command(folder, arguments, environment, output):
     os.environ.update(environment)
     for descriptor in (1, 2):
         os.dup2(os.open(Path(output, str(descriptor)), os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
-    sys.argv = ["npopt", *arguments]
-    main()
+    if arguments[0].endswith(".py"):
+        sys.argv = arguments
+        runpy.run_path(arguments[0], run_name="__main__")
+    else:
+        sys.argv = ["npopt", *arguments]
+        main()
 
 
 class Started:

@@ -186,10 +186,11 @@ def law_charts(search: Searched) -> Iterator[Chart]:
             "What predicts the loss",
             "Scatter plots of the measured ΔP_D of the trials, against the strategy's objective and against the loss "
             "that roughness and slope predict",
-            "Each mark is a trial. The first panel sets its measured loss against the strategy's objective. The second "
+            "Each mark is a trial, and the panels may have different scales. "
+            "The first panel sets its measured loss against the strategy's objective. The second "
             "sets it against the loss that the law gives, and a perfect prediction lies on the line. It has "
             f"{count} of the {len(search.trials)} trials: those where the law gives at most {LARGEST_DELTA_PD:g}, and "
-            "the roughness is not the work of a few inputs. None is left out for disagreeing with the law.",
+            "the roughness is spread over the boundary. None is left out for disagreeing with the law.",
             partial(_law, search),
             columns=2,
         )

@@ -80,7 +80,7 @@ def advice_table(result: StudyResult) -> Table:
     for topic, item in result.findings.advice.items():
         advised, other = item.advised, item.other
         name, change = {
-            "tsnr": ("Train at its TSNR", f"TSNR from {other.tsnr_db:z.1f} to {advised.tsnr_db:z.1f} dB"),
+            "tsnr": ("Train at its TSNR", f"{advised.tsnr_db:z.1f} dB in place of {other.tsnr_db:z.1f} dB"),
             "more_h1": ("Use more H1 samples", f"P(H1) from {other.p_h1:.3g} to {advised.p_h1:.3g}"),
             "wider_targets": ("Widen the targets", f"t_H1 − t_H0 from {other.span:.3g} to {advised.span:.3g}"),
         }[topic]
@@ -91,10 +91,8 @@ def advice_table(result: StudyResult) -> Table:
     textbook = result.findings.picks.get("textbook")
     start = narrative.describe_point(textbook.point) if textbook else ""
     caption = f"Each test changes one setting, and holds the others at {start}"
-    scan = (
-        ". The TSNR test scans the TSNR with that prior and those targets, and sets the paper's TSNR for them beside "
-    )
-    scan += "the best of the scan. Both can differ from the picks' TSNRs, since the best TSNR depends on the prior"
+    scan = ". The TSNR test compares the paper's TSNR with the one that measured best at this P(H1). The best TSNR "
+    scan += "depends strongly on P(H1), so that one can be far from the TSNR to use"
     return Table(caption + scan * ("tsnr" in result.findings.advice), columns, rows)
 
 

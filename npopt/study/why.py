@@ -30,7 +30,7 @@ def why(settings: Settings, findings: Findings, is_counted: bool) -> list[str]:
     if theory is None:
         return [law, f"At the measured pick, {_blur(measured)}."]
     whose = "the paper's" if settings.strategies.is_paper else "the strategy's"
-    picks = f"Lower is better: at the best settings found (the measured pick) {_blur(measured)}, "
+    picks = f"At the best settings found (the measured pick) {_blur(measured)}, "
     picks += f"and at {whose} settings (the theory's pick) {_blur(theory, again=True)}{_mismatch(theory)}."
     return [law, picks, *([_papers_view(measured, theory, findings)] if settings.strategies.is_paper else [])]
 
@@ -38,7 +38,7 @@ def why(settings: Settings, findings: Findings, is_counted: bool) -> list[str]:
 def _blur(pick: Pick, again: bool = False) -> str:
     if pick.shape.blur is None:
         return "the output does not reliably rise across the boundary"
-    return f"{'it' if again else 'roughness over slope'} is {pick.shape.blur:.2f}"
+    return f"{'it' if again else 'the ratio of roughness to slope'} is {pick.shape.blur:.2f}"
 
 
 def _mismatch(pick: Pick) -> str:

@@ -30,7 +30,7 @@ def test_a_comparison_point_cannot_be_taken_for_the_advice(finished, capsys):
     advice = result.findings.advice["tsnr"]
     for text in (" ".join(capsys.readouterr().out.split()), result.report.read_text()):
         use = text.index(narrative.describe_point(result.measured_pick.point))
-        assert use < text.index(f"TSNR from {advice.other.tsnr_db:.1f} to {advice.advised.tsnr_db:.1f} dB")
+        assert use < text.index(f"{advice.advised.tsnr_db:.1f} dB in place of {advice.other.tsnr_db:.1f} dB")
         assert f"holds the others at {narrative.describe_point(result.findings.picks['textbook'].point)}" in text
 
 

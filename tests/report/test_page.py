@@ -71,7 +71,7 @@ def test_a_trial_answers_the_pointer_and_the_table_sorts(finished, opened, page)
         expect(page.get_by_role("tooltip")).to_contain_text(text)
 
     by_tsnr = [str(trial.number) for trial in sorted(result.trials, key=lambda trial: trial.point.tsnr_db)]
-    for heading, numbers in (("tsnr_db", by_tsnr), ("tsnr_db", by_tsnr[::-1]), ("Trial", list(map(str, range(20))))):
+    for heading, numbers in (("TSNR", by_tsnr), ("TSNR", by_tsnr[::-1]), ("Trial", list(map(str, range(20))))):
         page.get_by_role("button", name=heading).click()
         tsnrs_db = [result.trials[int(n)].point.tsnr_db for n in page.locator("#trials tbody th").all_inner_texts()]
         assert tsnrs_db == pytest.approx([result.trials[int(n)].point.tsnr_db for n in numbers], rel=1e-3)

@@ -65,7 +65,7 @@ def test_the_picks_say_why_they_lose_with_their_own_numbers(finished):
     networks, pick = result.confirmation.final["measured"].networks, result.to_dict()["measured_pick"]
     assert pick["roughness"] == pytest.approx(np.median([network.roughness for network in networks]))
     ratio = np.median([network.roughness / network.slope for network in networks])
-    assert f"(the measured pick) roughness over slope is {ratio:.2f} [" in " ".join(result.why())
+    assert f"(the measured pick) the ratio of roughness to slope is {ratio:.2f} [" in " ".join(result.why())
     # The paper's sensitivity is the density of ln Λ at the threshold over the ideal slope.
     problem = load_problem(result.cell)
     density = np.exp(problem.optimum.log_density(problem.snr_db))

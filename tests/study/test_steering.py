@@ -171,14 +171,17 @@ else:
 
 
 def test_objects_of_a_script_work_and_what_needs_them_again_says_so(tmp_path):
-    def script(text, word):
+    def script(text, word, is_cold=False):
         (tmp_path / "script.py").write_text(text.replace('"paper"', '"base.toml"'))
-        return subprocess.run([sys.executable, "script.py", word], cwd=tmp_path, capture_output=True, text=True)
+        if is_cold:
+            return subprocess.run([sys.executable, "script.py", word], cwd=tmp_path, capture_output=True, text=True)
+        process = warm.Started(tmp_path, "script.py", word)
+        return subprocess.CompletedProcess(word, None, *process.communicate())
 
     (tmp_path / "base.toml").write_text("[operating_point]\npfa = 0.01\n[confirmation]\nfinalists = 1")
     done = script(SCRIPT, "run")
     assert done.stdout == "paper lambda highest\n" and "cannot store Shift, Net, lambda" in done.stderr, done.stderr
     warm.npopt(tmp_path, "export", "own", "--out", "d.onnx")
     assert "after defining" in warm.npopt(tmp_path, "reproduce", "own", status=2).stderr
-    assert script(SCRIPT, "reproduce").stdout == "True\n"
+    assert script(SCRIPT, "reproduce", is_cold=True).stdout == "True\n"
     assert "Net has changed" in script(SCRIPT.replace("features, 1)", "features, 1, False)"), "reproduce").stderr
