@@ -45,7 +45,8 @@ def model_charts(search: Searched) -> Iterator[Chart]:
         "How much each parameter matters, as a share of them all. A regression was fitted to the trials' ΔP_D, on a "
         "roughly logarithmic scale, and a measured share is how much of its variation is due to that parameter. Bars "
         "are 95% intervals."
-        f"{' The predicted shares are those of the logarithm of the analytic objective.' * search.has_formula}",
+        + " A predicted share is found in the same way, with the paper's objective in place of ΔP_D."
+        * search.has_formula,
         partial(_importances, search, surrogate),
         height_in=1 + 0.45 * len(searched),
         left_in=0.2,

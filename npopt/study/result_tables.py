@@ -91,8 +91,8 @@ def advice_table(result: StudyResult) -> Table:
     textbook = result.findings.picks.get("textbook")
     start = narrative.describe_point(textbook.point) if textbook else ""
     caption = f"Each test changes one setting, and holds the others at {start}"
-    scan = ". The TSNR test compares the paper's TSNR with the one that measured best at this P(H1). The best TSNR "
-    scan += "depends strongly on P(H1), so that one can be far from the TSNR to use"
+    scan = ". The first row compares two TSNRs at this P(H1): the paper's choice, and the best of a separate scan. "
+    scan += "Neither is a recommendation, since the settings to use may have another P(H1)"
     return Table(caption + scan * ("tsnr" in result.findings.advice), columns, rows)
 
 
