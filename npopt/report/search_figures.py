@@ -189,8 +189,9 @@ def law_charts(search: Searched) -> Iterator[Chart]:
             "Each mark is a trial, and the panels may have different scales. "
             "The first panel sets its measured loss against the strategy's objective. The second "
             "sets it against the loss that the law gives, and a perfect prediction lies on the line. It has "
-            f"{count} of the {len(search.trials)} trials. The others lie outside the law's range: it would give them a loss "
-            f"above {LARGEST_DELTA_PD:g}, or their output is far off on only a small part of the boundary.",
+            f"{count} of the {len(search.trials)} trials. The others lie outside the law's range: it would give "
+            f"them a loss above {LARGEST_DELTA_PD:g}, or their output is far off on only a small part of the "
+            "boundary.",
             partial(_law, search),
             columns=2,
         )
