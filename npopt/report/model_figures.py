@@ -59,7 +59,7 @@ def model_charts(search: Searched) -> Iterator[Chart]:
             "Contour maps of quality over TSNR and P(H1), with the trials and the picks marked",
             f"Bright is better. The maps hold the other parameters at the measured pick's, with targets "
             f"({pick.t_h0:.3g}, {pick.t_h1:.3g}). The measured map is a regression on the trials, and is a guess "
-            "where they are few. "
+            "where they are few, so it can disagree with the tables, which are measured directly. "
             "The picks' markers may have other targets, so read their losses from the tables and not from the colours.",
             partial(_maps, search, surrogate),
             columns=1 + search.has_formula,

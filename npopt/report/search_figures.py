@@ -73,7 +73,8 @@ class Searched:
 def search_charts(search: Searched) -> Iterator[Chart]:
     names, count = search.parameters, len(search.trials)
     against = ", ".join(PARAMETER_LABELS[name] for name in names)
-    line = " Each line is the paper's objective with the other settings at the textbook point." * search.has_formula
+    line = " The green lines show how the paper's objective changes as one setting leaves the textbook point."
+    line *= search.has_formula
     pilots = " Trials that stopped after their pilots are drawn further down." * bool(
         search.problem.settings.search.pilot
     )

@@ -102,6 +102,7 @@ def causes_table(result: StudyResult) -> Table:
         {
             "pick": name,
             "sensitivity": pick.shape.sensitivity,
+            "slope": pick.shape.slope,
             "slope_ratio": pick.shape.slope_ratio,
             "roughness": pick.shape.roughness,
             "blur": pick.shape.blur,
@@ -112,7 +113,8 @@ def causes_table(result: StudyResult) -> Table:
         if pick.shape.roughness
     ]
     columns = [Column("pick", "Point"), Column("sensitivity", "Sensitivity", ".2g")]
-    columns += [Column("slope_ratio", "Slope learnt / slope assumed", ".2g"), Column("roughness", "Roughness", ".3g")]
+    columns += [Column("slope", "Slope learnt", ".2g"), Column("slope_ratio", "Over the slope assumed", ".2g")]
+    columns += [Column("roughness", "Roughness", ".3g")]
     columns += [
         Column("blur", "Roughness / slope", ".2f"),
         Column("predicted_delta_pd", "ΔP_D by the law", ".3f", absent="Outside the law's range"),
